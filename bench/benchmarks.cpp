@@ -1,0 +1,193 @@
+#include "bench/benchmarks.hpp"
+
+#include <benchmark/benchmark.h>
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+#include <exception>
+#include <sstream>
+
+#include "bench/measure.hpp"
+#include "reference/text.hpp"
+
+namespace ulpgate {
+namespace {
+
+constexpr const char* kStage = "bench";
+// A GPU's clocks and launch costs take seconds to settle.
+constexpr double kFirstWarmUpSeconds = 3;
+constexpr double kWarmUpSeconds = 0.25;
+
+struct Row {
+  const Kernel* kernel;
+  const Case* shared;  // the rows of one case share its model run
+  Case subject;
+  std::optional<Timing> timing{};
+
+  std::string name() const { return kernel->name + "/" + printable(subject.name()); }
+};
+
+class Table {
+ public:
+  Table(Console& console, const std::vector<Row>& rows) : console_(console) {
+    for (const Row& row : rows) width_ = std::max(width_, row.name().size());
+    if (!rows.empty()) print("kernel/case", "time us", "spread", "GB/s", "TFLOP/s", "floor us", "x floor");
+  }
+
+  void show(const std::string& name, const Timing& timing) const {
+    const double us = timing.median_us;
+    print(name, number(us), fmt::format("{:.1f}%", 100 * timing.spread_us / us), number(timing.bytes / us / 1e3),
+          number(timing.flops / us / 1e6), number(timing.floor_us), ratio(us, timing.floor_us), timing.remarks);
+  }
+
+  void show_geometric_mean(const Kernel& kernel, const std::vector<Row>& rows) const {
+    double count = 0;
+    double log_us = 0;
+    double log_floor = 0;
+    for (const Row& row : rows) {
+      if (row.kernel != &kernel || !row.timing) continue;
+      ++count;
+      log_us += std::log(row.timing->median_us);
+      log_floor += std::log(row.timing->floor_us);
+    }
+    if (count < 2) return;
+    const double us = std::exp(log_us / count);
+    const double floor_us = std::exp(log_floor / count);
+    print(kernel.name + ", geomean", number(us), "", "", "", number(floor_us), ratio(us, floor_us));
+  }
+
+ private:
+  static std::string number(double value) {
+    if (value == 0) return "-";
+    return value < 0.1 ? fmt::format("{:.2g}", value) : fmt::format("{:.{}f}", value, value < 100 ? 2 : 0);
+  }
+  static std::string ratio(double us, double floor_us) { return floor_us > 0 ? number(us / floor_us) : "-"; }
+
+  void print(std::string_view name, std::string_view time, std::string_view spread, std::string_view bytes,
+             std::string_view flops, std::string_view floor, std::string_view ratio,
+             std::string_view remarks = "") const {
+    console_.line(fmt::format("{:<{}} {:>9} {:>7} {:>7} {:>8} {:>9} {:>8}{}{}", name, width_, time, spread, bytes,
+                              flops, floor, ratio, remarks.empty() ? "" : "  ", remarks));
+  }
+
+  Console& console_;
+  size_t width_ = 32;
+};
+
+class Runner {
+ public:
+  Runner(Session& session, const Table& table) : session_(session), table_(table) {}
+
+  // One iteration is the whole measurement: the device's own clock has already taken the median of its replays.
+  void run(benchmark::State& state, Row& row) {
+    const std::optional<Timing> timing = error_ ? std::nullopt : time_guarded(row);
+    if (!timing) {
+      state.SkipWithError("not timed: see its check");
+      return;
+    }
+    for ([[maybe_unused]] auto iteration : state) state.SetIterationTime(timing->median_us / 1e6);
+    state.counters["spread_us"] = timing->spread_us;
+    state.counters["bytes_per_second"] = 1e6 * timing->bytes / timing->median_us;
+    state.counters["flops_per_second"] = 1e6 * timing->flops / timing->median_us;
+    if (timing->floor_us > 0) {
+      state.counters["floor_us"] = timing->floor_us;
+      state.counters["floor_ratio"] = timing->median_us / timing->floor_us;
+    }
+    state.SetLabel(timing->remarks);
+    table_.show(row.name(), *timing);
+    row.timing = timing;
+  }
+
+  void rethrow() const {
+    if (error_) std::rethrow_exception(error_);
+  }
+
+ private:
+  // Exceptions must not pass through Google Benchmark.
+  std::optional<Timing> time_guarded(const Row& row) {
+    try {
+      const std::variant<Timing, Verdict> result = time(row);
+      const auto* timing = std::get_if<Timing>(&result);
+      session_.record(kStage, *row.kernel, row.subject,
+                      timing != nullptr ? Verdict{.sharpness = timing->sharpness} : std::get<Verdict>(result),
+                      timing == nullptr);
+      if (timing != nullptr) return *timing;
+    } catch (...) {
+      error_ = std::current_exception();
+    }
+    return std::nullopt;
+  }
+
+  std::variant<Timing, Verdict> time(const Row& row) {
+    if (session_.has_failed(*row.kernel)) return Verdict::skipped("not timed: the kernel failed a check");
+    const Profile& profile = session_.profile(*row.kernel);
+    if (trial_case_ != row.shared || trial_->profile.name != profile.name) {
+      trial_.reset();
+      trial_ = std::make_shared<const Trial>(row.subject, profile);
+      trial_case_ = row.shared;
+    }
+    Device& device = session_.device();
+    const auto certified = certify(device, *row.kernel, trial_, row.subject.config, session_.check_options());
+    if (const auto* verdict = std::get_if<Verdict>(&certified)) return *verdict;
+    const double warm_up_seconds = std::exchange(warm_up_seconds_, kWarmUpSeconds);
+    return measure(device, std::get<Pass>(certified), session_.check_options(),
+                   device.info().has_graphs ? warm_up_seconds : 0);
+  }
+
+  Session& session_;
+  const Table& table_;
+  std::shared_ptr<const Trial> trial_;
+  const Case* trial_case_ = nullptr;
+  double warm_up_seconds_ = kFirstWarmUpSeconds;
+  std::exception_ptr error_;
+};
+
+std::vector<Row> rows_to_time(Session& session, const std::vector<const Kernel*>& fuzzed,
+                              const std::vector<Case>& cases) {
+  std::vector<Row> all;
+  for (const Kernel* kernel : session.kernels()) {
+    std::vector<Row> rows;
+    for (const Case& subject : cases) {
+      for (const Case& variant : Session::variants(*kernel, subject)) rows.push_back({kernel, &subject, variant});
+    }
+    if (!session.has_failed(*kernel) && std::ranges::count(fuzzed, kernel) > 0) {
+      all.insert(all.end(), rows.begin(), rows.end());
+    } else if (!rows.empty()) {
+      session.console().line(fmt::format("{} is not timed: it {}", kernel->name,
+                                         session.has_failed(*kernel) ? "failed a check" : "passed no fuzz case"));
+    }
+  }
+  return all;
+}
+
+}  // namespace
+
+std::string run_benchmarks(Session& session, const std::vector<const Kernel*>& fuzzed, const std::vector<Case>& cases) {
+  std::vector<Row> rows = rows_to_time(session, fuzzed, cases);
+  if (rows.empty()) return R"({"benchmarks": []})";
+  const Table table(session.console(), rows);
+  Runner runner(session, table);
+
+  std::string program = "ulpgate";
+  std::array arguments{program.data()};
+  int argument_count = 1;
+  benchmark::Initialize(&argument_count, arguments.data());
+  for (Row& row : rows) {
+    // NOLINTNEXTLINE(clang-analyzer-cplusplus.NewDeleteLeaks): the library's registry owns it
+    benchmark::RegisterBenchmark(row.name().c_str(), [&](benchmark::State& state) { runner.run(state, row); })
+        ->Iterations(1)
+        ->UseManualTime()
+        ->Unit(benchmark::kMicrosecond);
+  }
+  std::ostringstream json;
+  benchmark::JSONReporter reporter;
+  reporter.SetOutputStream(&json);
+  benchmark::RunSpecifiedBenchmarks(&reporter, "all");
+  benchmark::ClearRegisteredBenchmarks();
+  runner.rethrow();
+  for (const Kernel* kernel : session.kernels()) table.show_geometric_mean(*kernel, rows);
+  return json.str();
+}
+
+}  // namespace ulpgate

@@ -1,0 +1,23 @@
+// Times a kernel that has passed, beside its floor. docs/performance.md has the method.
+#pragma once
+
+#include <variant>
+
+#include "verify/checker.hpp"
+
+namespace ulpgate {
+
+struct Timing {
+  double median_us = 0;
+  double spread_us = 0;  // the slowest replay less the fastest
+  double floor_us = 0;   // 0 where the device has none
+  double bytes = 0;      // the least traffic
+  double flops = 0;
+  std::string remarks{};  // how the row departs from the method
+  Sharpness sharpness{};  // of the check on the timed calls' outputs
+};
+
+// Gives a verdict instead if the timed calls failed, or could not be set up.
+std::variant<Timing, Verdict> measure(Device& device, const Pass& pass, CheckOptions options, double warm_up_seconds);
+
+}  // namespace ulpgate

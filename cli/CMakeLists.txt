@@ -1,0 +1,5 @@
+add_executable(ulpgate file_commands.cpp kernel_commands.cpp list_command.cpp main.cpp options.cpp)
+set_target_properties(ulpgate PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+target_link_libraries(ulpgate PRIVATE ulpgate_bench ulpgate_fuzz CLI11::CLI11)
+target_compile_definitions(ulpgate PRIVATE ULPGATE_VERSION="${PROJECT_VERSION}")
+target_compile_options(ulpgate PRIVATE -O1) # nothing here is hot, and CLI11 is slow to optimize

@@ -1,0 +1,35 @@
+// The commands. Each records its checks in the ledger, and throws InputError for bad input.
+#pragma once
+
+#include <string>
+
+#include "cli/options.hpp"
+#include "verify/judge/tolerances.hpp"
+#include "verify/report/console.hpp"
+
+namespace ulpgate::cli {
+
+struct Context {
+  Options options;
+  Console console{};
+  Ledger ledger{};
+  std::string benchmark_json{};
+
+  // The file of --tolerances, else ./tolerances.toml, else the built-in profiles.
+  Tolerances tolerances() const;
+};
+
+// These run kernels.
+void gate(Context& context);
+void verify(Context& context);
+void fuzz(Context& context);
+void bench(Context& context);
+
+// These work on files.
+void write_reference(Context& context);
+void check_references(Context& context);
+void compare(Context& context);
+
+void list(Context& context);
+
+}  // namespace ulpgate::cli

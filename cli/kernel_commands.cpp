@@ -1,0 +1,134 @@
+// gate, verify, fuzz and bench.
+#include <algorithm>
+
+#include "bench/benchmarks.hpp"
+#include "cli/commands.hpp"
+#include "fuzz/campaign.hpp"
+#include "fuzz/triage.hpp"
+#include "reference/error.hpp"
+#include "reference/text.hpp"
+#include "verify/cases/case_file.hpp"
+
+namespace ulpgate::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr int64_t kDefaultFuzzCases = 2000;
+constexpr int64_t kBenchFuzzCases = 300;
+constexpr double kBenchFuzzSeconds = 60;  // for kernels whose domain holds only large cases
+
+Session open_session(Context& context) {
+  const Options& options = context.options;
+  SessionOptions session{.selection = {options.device, options.kernels, options.ops},
+                         .profile = options.profile,
+                         .max_failures = options.max_failures,
+                         .verbose = options.verbose,
+                         .repeat_prefix = shell_word(options.program) + " verify"};
+  if (!options.timeout.empty()) session.check.timeout_seconds = parse_duration("--timeout", options.timeout);
+  if (options.exact_allocations) {
+    session.check.allocation = Allocation::kExact;
+    session.repeat_prefix += " --exact-allocations";
+  }
+  for (const auto& [flag, value] : {std::pair{" --tolerances=", options.tolerances},
+                                    {" --profile=", options.profile},
+                                    {" --timeout=", options.timeout}}) {
+    if (!value.empty()) session.repeat_prefix += flag + shell_word(value);
+  }
+  return {session, context.tolerances(), context.ledger, context.console};
+}
+
+std::vector<Case> load_cases(const std::vector<std::string>& arguments) {
+  std::vector<Case> cases;
+  cases.reserve(arguments.size());
+  for (const std::string& argument : arguments) Trial::require_room(cases.emplace_back(load_case(argument)));
+  return cases;
+}
+
+std::vector<Case> load_corpus(const std::string& given) {
+  const fs::path folder = given.empty() ? "corpus" : given;
+  std::error_code error;
+  std::vector<std::string> files;
+  for (const fs::directory_entry& entry : fs::recursive_directory_iterator(folder, error)) {
+    if (entry.path().extension() == ".safetensors") files.push_back(entry.path().string());
+  }
+  if (error && !given.empty()) throw InputError("cannot read " + printable(given) + ": " + error.message());
+  std::ranges::sort(files);
+  return load_cases(files);
+}
+
+CampaignOptions campaign_options(const Options& options) {
+  CampaignOptions campaign{.seed = options.seed};
+  if (!options.fuzz_time.empty()) campaign.seconds = parse_duration("--time", options.fuzz_time);
+  campaign.cases = options.fuzz_cases.value_or(options.fuzz_time.empty() ? kDefaultFuzzCases : campaign.cases);
+  const std::vector<std::string> parts = split(options.shard, "/");
+  campaign.shard = parts.size() == 2 ? parse_integer(parts[0]).value_or(-1) : -1;
+  campaign.shards = parts.size() == 2 ? parse_integer(parts[1]).value_or(0) : 0;
+  if (campaign.shard < 0 || campaign.shard >= campaign.shards || campaign.shards > kLargestSize) {
+    throw InputError("--shard must be I/N with I from 0 to N - 1, not " + quote(options.shard));
+  }
+  return campaign;
+}
+
+// Verifies the cases of the command line and the suites, or else `default_suites`. Returns them all.
+std::vector<Case> verify_requested(Session& session, const Options& options, std::vector<Case> cases,
+                                   const std::vector<std::string>& default_suites) {
+  session.require_runnable(cases);
+  std::vector<std::pair<std::string, std::vector<Case>>> stages;
+  const bool uses_defaults = cases.empty() && options.suites.empty();
+  if (!cases.empty()) stages.emplace_back("cases", std::move(cases));
+  for (const std::string& name : uses_defaults ? default_suites : options.suites) {
+    stages.emplace_back(lowercase(name), session.suite(lowercase(name)));
+  }
+  std::vector<Case> all;
+  for (const auto& [stage, of_stage] : stages) {
+    session.verify(stage, of_stage);
+    all.insert(all.end(), of_stage.begin(), of_stage.end());
+  }
+  return all;
+}
+
+}  // namespace
+
+void gate(Context& context) {
+  const CampaignOptions campaign = campaign_options(context.options);
+  const std::vector<Case> corpus = load_corpus(context.options.corpus);
+  Session session = open_session(context);
+  session.set_triage(shrink_and_save(session, context.options.out));
+  verify_requested(session, context.options, {}, {"edges", "contest_tests", "contest"});
+  if (!corpus.empty()) session.verify("corpus", corpus);
+  const std::vector<const Kernel*> fuzzed = run_campaign(session, session.kernels(), campaign);
+  context.benchmark_json = run_benchmarks(session, fuzzed, session.suite("contest"));
+}
+
+void verify(Context& context) {
+  std::vector<Case> cases = load_cases(context.options.cases);
+  Session session = open_session(context);
+  verify_requested(session, context.options, std::move(cases), {"edges", "contest"});
+}
+
+void fuzz(Context& context) {
+  const CampaignOptions campaign = campaign_options(context.options);
+  Session session = open_session(context);
+  session.set_triage(shrink_and_save(session, context.options.out));
+  run_campaign(session, session.kernels(), campaign);
+}
+
+void bench(Context& context) {
+  const Options& options = context.options;
+  std::vector<Case> named = load_cases(options.cases);
+  Session session = open_session(context);
+  session.set_triage(shrink_and_save(session, options.out));
+  const std::vector<Case> cases = verify_requested(session, options, std::move(named), {"contest"});
+
+  std::vector<const Kernel*> candidates = session.kernels();
+  std::erase_if(candidates, [&](const Kernel* kernel) {
+    const auto takes = [&](const Case& subject) { return !Session::variants(*kernel, subject).empty(); };
+    return session.has_failed(*kernel) || std::ranges::none_of(cases, takes);
+  });
+  CampaignOptions campaign{.cases = options.fuzz_cases.value_or(kBenchFuzzCases), .seed = options.seed};
+  if (!options.fuzz_cases) campaign.seconds = kBenchFuzzSeconds;
+  context.benchmark_json = run_benchmarks(session, run_campaign(session, candidates, campaign), cases);
+}
+
+}  // namespace ulpgate::cli

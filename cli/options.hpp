@@ -1,0 +1,51 @@
+// The command line, parsed. CLI11 stays in one source file, since it is slow to compile.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace ulpgate::cli {
+
+enum ExitStatus : uint8_t { kAllPassed = 0, kBadInput = 2 };
+
+struct Options {
+  std::string program;
+  std::string command;
+  std::vector<std::string> cases;
+
+  std::string device;
+  std::vector<std::string> ops;
+  std::vector<std::string> kernels;
+  std::string tolerances;
+  std::string profile;
+  int threads = 0;
+  std::string timeout;
+  bool exact_allocations = false;
+  int64_t max_failures = 100;
+  int64_t require = 1;
+  bool verbose = false;
+  std::string json;
+  std::string junit;
+
+  std::vector<std::string> suites;
+  std::string corpus;
+  std::optional<int64_t> fuzz_cases;
+  std::string fuzz_time;
+  uint64_t seed = 1;
+  std::string shard = "0/1";
+  std::string out = "ulpgate-out";
+
+  bool check_files = false;
+  std::string output_file;
+  std::string outputs;
+};
+
+// Gives nothing after printing the help or the version. Throws InputError.
+std::optional<Options> parse_options(int argc, const char* const* argv);
+
+// "90", "90s", "10m", "1.5h" or "250ms", in seconds. Throws InputError, which names `flag`.
+double parse_duration(const std::string& flag, const std::string& text);
+
+}  // namespace ulpgate::cli

@@ -1,0 +1,2 @@
+ulpgate_library(ulpgate_fuzz campaign.cpp generator.cpp shrinker.cpp triage.cpp PUBLIC ulpgate_verify PRIVATE rapidcheck)
+target_include_directories(ulpgate_fuzz SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})

@@ -1,0 +1,156 @@
+#include "fuzz/generator.hpp"
+
+#include <rapidcheck.h>
+
+#include <bit>
+
+#include "fuzz/size_range.hpp"
+#include "reference/error.hpp"
+#include "verify/cases/families.hpp"
+#include "verify/device/memory_plan.hpp"
+
+namespace ulpgate {
+namespace {
+
+namespace gen = rc::gen;
+
+constexpr int kAttempts = 200;
+constexpr double kMostSpanBytes = 0x1p34;
+
+// What one case may cost, so that a campaign's time goes to many cases.
+struct Budget {
+  double bytes;
+  double flops;
+
+  bool covers(const Case& subject) const {
+    const TensorSpecs specs = subject.tensors();
+    return least_bytes(specs) <= bytes && subject.flops() <= flops && MemoryPlan::span_bytes(specs) <= kMostSpanBytes;
+  }
+};
+
+constexpr Budget kUsualBudget{0x1p19, 0x1p25};
+constexpr Budget kRareBudget{0x1p24, 0x1p29};
+
+// Each of these draws once. Compilers order operands differently, so a statement holds one draw.
+int64_t between(int64_t least, int64_t most) { return *gen::inRange(least, most + 1); }
+bool one_in(int64_t count) { return between(1, count) == 1; }
+
+template <class Item>
+Item pick(const std::vector<Item>& items) {
+  return items[between(0, std::ssize(items) - 1)];
+}
+
+int64_t log_uniform(int64_t most) {
+  const int64_t top = int64_t{1} << between(1, static_cast<int64_t>(std::bit_width(static_cast<uint64_t>(most))));
+  return between(std::min(top / 2, most), std::min(top, most));
+}
+
+// One legal step below, on, or above a multiple of a likely tile.
+int64_t beside_a_tile_edge(const SizeRange& range, int64_t most) {
+  const auto tile = pick<int64_t>({8, 16, 32, 48, 64, 128, 192, 256, 512, 1024});
+  const int64_t tiles = log_uniform(std::max<int64_t>(most / tile, 1));
+  const int64_t side = between(-1, 1);
+  return std::min(tile * tiles, most) + side * range.multiple;
+}
+
+int64_t draw_size(const SizeRange& range, const ParamSpec& spec) {
+  const int64_t most = std::max(std::min(spec.usual_limit, range.most), std::min(2 * range.least, kLargestSize));
+  const int64_t kind = between(0, 39);
+  if (kind == 0) return 0;
+  if (kind < 5) return 1;
+  return kind < 26 ? beside_a_tile_edge(range, std::max<int64_t>(most, 1)) : log_uniform(std::max<int64_t>(most, 1));
+}
+
+int64_t draw_gap() {
+  const int64_t kind = between(0, 79);
+  if (kind < 56) return 0;
+  if (kind < 68) return 16 * between(1, 8);  // keeps rows aligned
+  if (kind < 79) return between(1, 17);
+  return (int64_t{1} << 30) + pick<int64_t>({0, 1, 16});  // offsets past 2^31 and 2^32, from a few rows
+}
+
+std::string draw_choice(const Kernel& kernel, const ParamSpec& spec) {
+  std::vector<std::string> taken = kernel.choices(spec);
+  if (taken.empty()) return spec.default_value;
+  return one_in(4) ? taken.front() : pick(taken);
+}
+
+std::string draw_family(const Kernel& kernel) {
+  std::vector<std::string> names = kernel.workload->families;
+  std::erase_if(names, [&](const std::string& name) {
+    const Family* family = find_family(name);
+    return family != nullptr && !family->finite && kernel.assumes(ULPGATE_ASSUMES_FINITE_INPUTS);
+  });
+  return one_in(8) ? names.front() : pick(names);
+}
+
+// Shrinks sizes at random until the case fits. Sizes that the domain pins are left as they are.
+void fit(Case& subject, const Kernel& kernel, const Budget& budget) {
+  std::vector<const ParamSpec*> sizes = subject.contract().params_of(subject.params);
+  std::erase_if(sizes, [](const ParamSpec* spec) { return spec->kind != ParamSpec::Kind::kSize; });
+  for (int attempt = 0; attempt < kAttempts && !budget.covers(subject); ++attempt) {
+    const ParamSpec& spec = *pick(sizes);
+    const SizeRange range(kernel, subject, spec.name);
+    const int64_t size = subject.params.integer(spec.name);
+    // Whole tiles come off first, which keeps the size beside its edge.
+    const int64_t half = size >= 512 ? size - size / 512 * 256 : (size + 1) / 2;
+    if (range.listed.empty()) subject.params.set(spec.name, range.snap(half));
+  }
+}
+
+Case draw_case(const Kernel& kernel) {
+  Case subject{.workload = kernel.workload};
+  subject.values = draw_family(kernel);
+  subject.seed = between(1, 999999);
+  if (!kernel.configs.empty() && !one_in(4)) subject.config = pick(names_of(kernel.configs));
+
+  const Contract& contract = subject.contract();
+  for (const ParamSpec& spec : contract.params) {
+    if (!spec.is_number() && spec.when.holds(subject.params)) subject.params.set(spec.name, draw_choice(kernel, spec));
+  }
+  // Now and then a real model's shape, with one size drawn anew; and now and then just a larger case.
+  const bool is_large = one_in(100);
+  const std::vector<Case> models =
+      is_large && one_in(2) ? suite_cases(*kernel.workload, "models") : std::vector<Case>{};
+  Params model = models.empty() ? Params{} : pick(models).params;
+  bool is_first_size = true;
+  for (const ParamSpec* spec : contract.params_of(subject.params)) {
+    if (!spec->is_number()) continue;
+    const SizeRange range(kernel, subject, spec->name);
+    int64_t size = 0;
+    if (spec->kind == ParamSpec::Kind::kGap) {
+      size = draw_gap();
+    } else if (model.has(spec->name)) {
+      size = is_first_size ? log_uniform(model.integer(spec->name)) * 2 : model.integer(spec->name);
+      is_first_size = false;
+    } else {
+      size = draw_size(range, *spec);
+    }
+    subject.params.set(spec->name, range.snap(size));
+  }
+  fit(subject, kernel, is_large ? kRareBudget : kUsualBudget);
+  return subject;
+}
+
+bool is_legal(const Kernel& kernel, const Case& subject) {
+  try {
+    subject.contract().complete(subject.params);
+  } catch (const InputError&) {
+    return false;
+  }
+  return !kernel.objection(subject);
+}
+
+}  // namespace
+
+std::optional<Case> generate_case(const Kernel& kernel, uint64_t seed, int64_t index) {
+  const rc::Gen<Case> cases = gen::exec([&kernel] { return draw_case(kernel); });
+  for (uint64_t attempt = 0; attempt < kAttempts; ++attempt) {
+    const rc::Random random(rc::Random::Key{seed, static_cast<uint64_t>(index), attempt, 0});
+    Case subject = cases(random, rc::kNominalSize).value();
+    if (is_legal(kernel, subject)) return subject;
+  }
+  return std::nullopt;
+}
+
+}  // namespace ulpgate

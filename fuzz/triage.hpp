@@ -1,0 +1,13 @@
+// What happens to a new kind of failure: it is shrunk, confirmed in a fresh worker, and saved.
+#pragma once
+
+#include <filesystem>
+
+#include "verify/session.hpp"
+
+namespace ulpgate {
+
+// Case files go into `folder`, which is made when the first is saved.
+Session::Triage shrink_and_save(const Session& session, const std::filesystem::path& folder);
+
+}  // namespace ulpgate

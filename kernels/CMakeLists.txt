@@ -1,0 +1,2 @@
+add_library(ulpgate_kernel_interface INTERFACE)
+target_include_directories(ulpgate_kernel_interface INTERFACE include)

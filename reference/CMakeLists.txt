@@ -1,0 +1,7 @@
+add_subdirectory(formats)
+
+ulpgate_library(ulpgate_reference
+  condition.cpp contract.cpp dot_product.cpp error.cpp expectation.cpp parallel.cpp params.cpp tensor.cpp text.cpp
+  operators/cast.cpp operators/gemm.cpp operators/quant.cpp operators/shuffle.cpp
+  PUBLIC ulpgate_formats
+  PRIVATE Eigen3::Eigen OpenMP::OpenMP_CXX)

@@ -1,0 +1,255 @@
+#include "reference/dot_product.hpp"
+
+#define EIGEN_DONT_PARALLELIZE  // tiles are dealt to the threads here
+#include <Eigen/Core>
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <limits>
+#include <vector>
+
+#include "reference/parallel.hpp"
+
+namespace ulpgate {
+namespace {
+
+using formats::ceil_div;
+using formats::kBlockSize;
+using formats::power_of_two;
+using Matrix = Eigen::Matrix<double, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>;
+
+constexpr int64_t kTileRows = 256;
+constexpr int64_t kPanelBlocks = 16;
+constexpr double kLeastNormal = 0x1p-126;
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+// Stands for the quantum exponent of a zero block. Even with a real one added, it is above every real sum.
+constexpr int16_t kNoQuantum = 4000;
+
+// The exponent of the lowest set bit of a finite, nonzero value.
+int quantum_exponent(double value) {
+  return formats::exponent_of(value) - 52 + std::countr_zero(std::bit_cast<uint64_t>(value) | 1ULL << 52);
+}
+
+// What counts toward S. Matrix units align a subnormal as if it were the least normal. NaN and Inf go by rule.
+double magnitude(double value) {
+  const double size = std::abs(value);
+  return size > 0 && size < kInfinity ? std::max(size, kLeastNormal) : 0;
+}
+
+// Some rows of an operand, decoded one panel of K at a time.
+class Strip {
+ public:
+  Strip(const Operand& operand, int64_t first, const Profile& profile)
+      : operand_(operand), profile_(profile), first_(first), rows_(std::min(kTileRows, operand.rows - first)) {}
+
+  struct Row {
+    double squares = 0;
+    double largest = 0;
+    bool outside_profile = false;
+  };
+
+  // Decodes blocks [begin, end). With `measure`, it also takes their quanta and adds them to the row totals.
+  void decode(int64_t begin, int64_t end, bool measure) {
+    values_.resize(rows_, (end - begin) * kBlockSize);
+    quanta_.resize(rows_ * (end - begin));
+    totals_.resize(rows_);
+    for (int64_t row = 0; row < rows_; ++row) {
+      for (int64_t index = begin; index < end; ++index) {
+        const OperandBlock block = operand_.block(first_ + row, index);
+        std::ranges::copy(block.values, &values_(row, (index - begin) * kBlockSize));
+        if (measure) quanta_[(index - begin) * rows_ + row] = measure_block(block, totals_[row]);
+      }
+    }
+  }
+
+  int64_t rows() const { return rows_; }
+  Matrix& values() { return values_; }
+  const Row& totals(int64_t row) const { return totals_[row]; }
+  // The least quantum exponent of each row in one block of the panel.
+  const int16_t* quanta(int64_t block) const { return &quanta_[block * rows_]; }
+
+ private:
+  int16_t measure_block(const OperandBlock& block, Row& totals) const {
+    int quantum = kNoQuantum;
+    double squares = 0;
+    double largest = totals.largest;
+    for (const double value : block.values) {
+      const double size = magnitude(value);
+      squares += size * size;
+      largest = std::max(largest, size);
+      quantum = std::min<int>(quantum, size > 0 ? quantum_exponent(value) : kNoQuantum);
+    }
+    totals.squares += squares;
+    totals.largest = largest;
+    if (quantum != kNoQuantum && block.scale_byte >= 0) {
+      totals.outside_profile |=
+          block.scale_byte < profile_.min_scale_byte || block.scale_byte > profile_.max_scale_byte;
+    }
+    return static_cast<int16_t>(quantum);
+  }
+
+  const Operand& operand_;
+  const Profile& profile_;
+  int64_t first_;
+  int64_t rows_;
+  Matrix values_;
+  std::vector<int16_t> quanta_;
+  std::vector<Row> totals_;
+};
+
+// The profile's error terms for one length of K.
+class ErrorModel {
+ public:
+  ErrorModel(const Profile& profile, int64_t k)
+      : k_(static_cast<double>(k)),
+        steps_(static_cast<double>(ceil_div(formats::round_up(k, profile.k_tile), profile.step_products))),
+        alpha_(profile.product_error_u * kUnitRoundoff),
+        gamma_((profile.accumulator_error_u * steps_ + static_cast<double>(profile.splits - 1)) * kUnitRoundoff),
+        exact_bits_(static_cast<int>(profile.exact_bits)) {}
+
+  static bool may_overflow(double magnitudes) { return magnitudes >= 0x1p127; }
+
+  bool is_exact(double magnitudes, int quantum) const {
+    if (quantum > kNoQuantum / 2) return true;  // every product is zero
+    return quantum >= -126 && magnitudes < power_of_two(quantum + exact_bits_) && !may_overflow(magnitudes);
+  }
+
+  // `accumulator` stands for each step's accumulator; `largest_product` is an upper limit of any one product.
+  double error(double magnitudes, double accumulator, double largest_product, int quantum) const {
+    if (may_overflow(magnitudes) || gamma_ >= 0.5) return kInfinity;
+    // Kernels group products as they like, so the sum of the steps' largest products is bounded without the order.
+    const double products = alpha_ * std::min(magnitudes, steps_ * largest_product);
+    const double flushed = quantum < -126 ? 2 * k_ * kLeastNormal : 0;
+    const double own_rounding = k_ * 0x1p-53 * magnitudes;
+    // The divisor covers second order: an accumulator also holds the errors so far.
+    return (products + gamma_ * accumulator + flushed + own_rounding) / (1 - gamma_);
+  }
+
+  double honest_slope() const { return alpha_ + gamma_; }
+
+ private:
+  double k_;
+  double steps_;
+  double alpha_;
+  double gamma_;  // all that a sum can lose, relative to its largest accumulator
+  int exact_bits_;
+};
+
+float rounded_up(double error) { return static_cast<float>(error * (1 + 0x1p-20) + 0x1p-149); }
+
+// Up to 256 by 256 of the result.
+class Tile {
+ public:
+  Tile(Strip a, Strip b, int64_t blocks) : a_(std::move(a)), b_(std::move(b)), blocks_(blocks) {}
+
+  // Writes into `sums`, whose rows are `stride` long, from element `corner` on.
+  void compute(const ErrorModel& model, Sums& sums, int64_t corner, int64_t stride) {
+    multiply();
+    const bool with_noise = !sums.noise.empty();
+    const bool certified = certified_by_norms(model);
+    if (!certified) multiply_magnitudes(with_noise);
+    for (int64_t i = 0; i < a_.rows(); ++i) {
+      for (int64_t j = 0; j < b_.rows(); ++j) {
+        const int64_t at = corner + i * stride + j;
+        const double y = sums.value[at] = values_(i, j);
+        if (std::isnan(y)) continue;
+        if (a_.totals(i).outside_profile || b_.totals(j).outside_profile) {
+          sums.error[at] = std::numeric_limits<float>::infinity();
+          continue;
+        }
+        if (certified) continue;
+        const double s = magnitudes_(i, j);
+        const int quantum = quanta_[i * b_.rows() + j];
+        // An infinite product decides the sum, unless a finite part can overflow against it.
+        if (model.is_exact(s, quantum) || (std::isinf(y) && !ErrorModel::may_overflow(s))) continue;
+        const double largest = a_.totals(i).largest * b_.totals(j).largest;
+        const double worst = (s + std::abs(y)) / 2;
+        sums.error[at] = rounded_up(model.error(s, worst, largest, quantum));
+        if (!with_noise) continue;
+        // With random signs, partial sums in any order stay near the line from 0 to y, within the products' norm.
+        const double typical = std::min(worst, std::abs(y) + std::sqrt(squares_(i, j)));
+        sums.noise[at] = rounded_up(model.error(s, typical, largest, quantum));
+      }
+    }
+  }
+
+ private:
+  void accumulate(Matrix& total) { total.noalias() += a_.values() * b_.values().transpose(); }
+
+  void multiply() {
+    values_.setZero(a_.rows(), b_.rows());
+    quanta_.assign(a_.rows() * b_.rows(), kNoQuantum);
+    for (int64_t begin = 0; begin < std::max<int64_t>(blocks_, 1); begin += kPanelBlocks) {
+      const int64_t end = std::min(begin + kPanelBlocks, blocks_);
+      a_.decode(begin, end, /*measure=*/true);
+      b_.decode(begin, end, /*measure=*/true);
+      accumulate(values_);
+      for (int64_t block = 0; block < end - begin; ++block) lower_quanta(a_.quanta(block), b_.quanta(block));
+    }
+  }
+
+  // A min-plus product over blocks. It stays sharp where one operand's scales rise as the other's fall.
+  void lower_quanta(const int16_t* of_a, const int16_t* of_b) {
+    const int64_t columns = b_.rows();
+    for (int64_t i = 0; i < a_.rows(); ++i) {
+      int16_t* row = &quanta_[i * columns];
+      const int16_t left = of_a[i];
+      for (int64_t j = 0; j < columns; ++j) row[j] = std::min(row[j], static_cast<int16_t>(left + of_b[j]));
+    }
+  }
+
+  // S is at most |a| * |b|. Where that already proves every sum exact, the second product is not needed.
+  bool certified_by_norms(const ErrorModel& model) const {
+    for (int64_t i = 0; i < a_.rows(); ++i) {
+      for (int64_t j = 0; j < b_.rows(); ++j) {
+        const double limit = std::sqrt(a_.totals(i).squares * b_.totals(j).squares) * (1 + 0x1p-20);
+        if (!model.is_exact(limit, quanta_[i * b_.rows() + j])) return false;
+      }
+    }
+    return true;
+  }
+
+  void multiply_magnitudes(bool with_squares) {
+    magnitudes_.setZero(a_.rows(), b_.rows());
+    squares_.setZero(a_.rows(), b_.rows());
+    const auto transform = [&](auto function) {
+      for (Strip* strip : {&a_, &b_}) strip->values() = strip->values().unaryExpr(function);
+    };
+    for (int64_t begin = 0; begin < blocks_; begin += kPanelBlocks) {
+      const int64_t end = std::min(begin + kPanelBlocks, blocks_);
+      a_.decode(begin, end, /*measure=*/false);
+      b_.decode(begin, end, /*measure=*/false);
+      transform([](double value) { return magnitude(value); });
+      accumulate(magnitudes_);
+      if (!with_squares) continue;
+      transform([](double value) { return value * value; });
+      accumulate(squares_);
+    }
+  }
+
+  Strip a_;
+  Strip b_;
+  int64_t blocks_;
+  Matrix values_;      // y
+  Matrix magnitudes_;  // S, the sum of |a * b|
+  Matrix squares_;     // the sum of (a * b)^2
+  std::vector<int16_t> quanta_;
+};
+
+}  // namespace
+
+Sums dot_products(const Operand& a, const Operand& b, int64_t blocks, const Profile& profile, bool zero_mean_inputs) {
+  const ErrorModel model(profile, blocks * kBlockSize);
+  const auto count = static_cast<size_t>(a.rows * b.rows);
+  Sums sums{std::vector<double>(count), std::vector<float>(count), std::vector<float>(zero_mean_inputs ? count : 0),
+            model.honest_slope()};
+  const int64_t across = ceil_div(b.rows, kTileRows);
+  parallel_for(ceil_div(a.rows, kTileRows) * across, 1, [&](int64_t tile, int64_t /*end*/) {
+    const int64_t i = tile / across * kTileRows;
+    const int64_t j = tile % across * kTileRows;
+    Tile(Strip(a, i, profile), Strip(b, j, profile), blocks).compute(model, sums, i * b.rows + j, b.rows);
+  });
+  return sums;
+}
+
+}  // namespace ulpgate

@@ -1,0 +1,30 @@
+// The model of a matrix product: exact sums, the certificate that they do not round, and the bound where they may.
+// docs/verdict.md has the formulas.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <functional>
+
+#include "reference/expectation.hpp"
+#include "reference/formats/mx.hpp"
+#include "reference/profile.hpp"
+
+namespace ulpgate {
+
+struct OperandBlock {
+  std::array<double, formats::kBlockSize> values{};
+  int scale_byte = -1;  // -1 where the values are not MX-scaled
+};
+
+// A [rows, 32 * blocks] matrix that is decoded on demand. `block(row, index)` is called from many threads.
+struct Operand {
+  int64_t rows = 0;
+  std::function<OperandBlock(int64_t, int64_t)> block;
+};
+
+// a * b^T, as [a.rows, b.rows], for a kernel that sums in any order within `profile`.
+// Beyond the result it holds one decoded panel of each operand for each thread.
+Sums dot_products(const Operand& a, const Operand& b, int64_t blocks, const Profile& profile, bool zero_mean_inputs);
+
+}  // namespace ulpgate

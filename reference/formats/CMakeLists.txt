@@ -1,0 +1,1 @@
+ulpgate_library(ulpgate_formats layout.cpp mx.cpp scale.cpp)

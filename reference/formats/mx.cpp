@@ -1,0 +1,87 @@
+#include "reference/formats/mx.hpp"
+
+#include <algorithm>
+#include <bit>
+
+namespace ulpgate::formats {
+namespace {
+
+constexpr auto kFp4Values = [] {
+  std::array<double, 16> values{};
+  for (uint32_t code = 0; code < values.size(); ++code) values[code] = decode(kE2m1, code);
+  return values;
+}();
+
+// Compared as integers, NaN is above Inf, so it cannot be lost.
+float largest_magnitude(const BlockValues& values) {
+  uint32_t amax = 0;
+  for (const float value : values) amax = std::max(amax, std::bit_cast<uint32_t>(value) & 0x7FFFFFFF);
+  return std::bit_cast<float>(amax);
+}
+
+std::array<double, kBlockSize> scaled_values(const MxBlock& block, const ElementFormat& format, double scale) {
+  std::array<double, kBlockSize> values{};
+  const bool is_fp4 = format.bits() == 4;
+  for (int i = 0; i < kBlockSize; ++i) {
+    values[i] = scale * (is_fp4 ? kFp4Values[block.codes[i] & 15] : decode(format, block.codes[i]));
+  }
+  return values;
+}
+
+uint8_t without_negative_zero(uint8_t code) { return code == kE2m1.sign_bit() ? 0 : code; }
+
+}  // namespace
+
+MxBlock quantize_block(const BlockValues& values, const ElementFormat& format, ScaleRule rule, Ties ties) {
+  MxBlock block{.scale = choose_scale(format, rule, largest_magnitude(values))};
+  if (block.scale == kNanScale) return block;
+  const double inverse_scale = power_of_two(kScaleBias - block.scale);
+  for (int i = 0; i < kBlockSize; ++i) {
+    block.codes[i] = static_cast<uint8_t>(encode(format, values[i] * inverse_scale, ties, /*saturate=*/true));
+  }
+  return block;
+}
+
+std::array<double, kBlockSize> dequantize_block(const MxBlock& block, const ElementFormat& format) {
+  return scaled_values(block, format, decode_scale(block.scale));
+}
+
+std::array<double, kBlockSize> dequantize_fp4_without_nan(const MxBlock& block) {
+  return scaled_values(block, kE2m1, power_of_two(block.scale - kScaleBias));
+}
+
+void pack_fp4(const MxBlock& block, std::span<uint8_t> bytes) {
+  for (size_t j = 0; j < bytes.size(); ++j) {
+    bytes[j] = static_cast<uint8_t>(block.codes[2 * j] | block.codes[2 * j + 1] << 4);
+  }
+}
+
+MxBlock unpack_fp4(uint8_t scale, std::span<const uint8_t> bytes) {
+  MxBlock block{.scale = scale};
+  for (size_t j = 0; j < bytes.size(); ++j) {
+    block.codes[2 * j] = bytes[j] & 15;
+    block.codes[2 * j + 1] = bytes[j] >> 4;
+  }
+  return block;
+}
+
+std::array<uint8_t, kGgmlBlockBytes> quantize_ggml(const BlockValues& values) {
+  const MxBlock block = quantize_block(values, kE2m1, ScaleRule::kFloor, Ties::kTowardZero);
+  std::array<uint8_t, kGgmlBlockBytes> bytes{block.scale};
+  for (int j = 0; j < kPackedBlockBytes; ++j) {
+    bytes[1 + j] = static_cast<uint8_t>(without_negative_zero(block.codes[j]) |
+                                        without_negative_zero(block.codes[j + kPackedBlockBytes]) << 4);
+  }
+  return bytes;
+}
+
+MxBlock unpack_ggml(std::span<const uint8_t, kGgmlBlockBytes> bytes) {
+  MxBlock block{.scale = bytes[0]};
+  for (int j = 0; j < kPackedBlockBytes; ++j) {
+    block.codes[j] = without_negative_zero(bytes[1 + j] & 15);
+    block.codes[j + kPackedBlockBytes] = without_negative_zero(bytes[1 + j] >> 4);
+  }
+  return block;
+}
+
+}  // namespace ulpgate::formats

@@ -1,0 +1,32 @@
+// A precision profile: how a kernel may round. tolerances.toml names them, and docs/verdict.md derives the bounds.
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+namespace ulpgate {
+
+inline constexpr double kUnitRoundoff = 0x1p-24;  // u, of f32
+
+// The defaults describe f32 additions that round to nearest.
+struct Profile {
+  std::string name;
+  std::string description;
+
+  // A dot product runs in steps of `step_products` exact products. One step errs by at most
+  // product_error_u * u * (its largest product) + accumulator_error_u * u * (its larger accumulator).
+  int64_t step_products = 1;
+  double product_error_u = 0;
+  double accumulator_error_u = 1;
+  // K may be filled with zeros up to a multiple of this, and the last products spread over all of those steps.
+  int64_t k_tile = 1;
+  // Partial sums that are joined by f32 additions, beyond the steps.
+  int64_t splits = 1;
+  // A sum is exact if its magnitudes add up to less than 2^exact_bits times the least quantum of its products.
+  int64_t exact_bits = 24;
+  // Outputs that depend on a nonzero block with a finite scale outside this range are unchecked.
+  int64_t min_scale_byte = 0;
+  int64_t max_scale_byte = 254;
+};
+
+}  // namespace ulpgate

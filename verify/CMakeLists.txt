@@ -1,0 +1,28 @@
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/tolerances.toml)
+file(READ ${PROJECT_SOURCE_DIR}/tolerances.toml ULPGATE_TOLERANCES)
+configure_file(judge/built_in_tolerances.hpp.in generated/built_in_tolerances.hpp @ONLY)
+
+ulpgate_library(ulpgate_protocol worker/protocol.cpp PRIVATE nlohmann_json::nlohmann_json)
+
+# The worker links nothing of the reference: expected values cannot be computed inside it.
+add_executable(ulpgate-worker worker/host_backend.cpp worker/main.cpp worker/plugins.cpp worker/server.cpp)
+set_target_properties(ulpgate-worker PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${ULPGATE_SUPPORT_DIR})
+target_link_libraries(ulpgate-worker PRIVATE ulpgate_protocol ulpgate_kernel_interface ${CMAKE_DL_LIBS})
+
+if(ULPGATE_HAS_CUDA)
+  ulpgate_module(cuda_backend ${ULPGATE_SUPPORT_DIR} worker/cuda_backend.cu)
+  target_include_directories(cuda_backend PRIVATE ${PROJECT_SOURCE_DIR})
+endif()
+
+ulpgate_library(ulpgate_verify
+  checker.cpp session.cpp trial.cpp
+  cases/case.cpp cases/case_file.cpp cases/families.cpp cases/patterns.cpp cases/random.cpp
+  device/device.cpp device/kernel.cpp device/memory_plan.cpp device/selection.cpp device/worker_process.cpp
+  io/files.cpp io/memory.cpp io/safetensors.cpp
+  judge/diagnosis.cpp judge/golden.cpp judge/judge.cpp judge/judgement.cpp judge/mismatch.cpp judge/statistics.cpp
+  judge/tolerances.cpp
+  report/console.cpp report/json_report.cpp report/junit_report.cpp report/ledger.cpp
+  workloads/cast.cpp workloads/gemm.cpp workloads/quant.cpp workloads/shuffle.cpp workloads/workloads.cpp
+  PUBLIC ulpgate_reference ulpgate_protocol ulpgate_kernel_interface fmt::fmt
+  PRIVATE nlohmann_json::nlohmann_json tomlplusplus::tomlplusplus)
+target_include_directories(ulpgate_verify PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)

@@ -1,0 +1,35 @@
+// What verification adds to an operator's contract: its inputs, its fixed suites, and the mix-ups known for it.
+// A new operator is one file in reference/operators/, one in verify/workloads/, and a line in workloads().
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "reference/contract.hpp"
+
+namespace ulpgate {
+
+// Another function that a faulty kernel may be computing, as a rewrite of the case.
+struct Convention {
+  std::string matches_if;  // "ties round away from zero"
+  std::function<void(Params&, Tensors&)> rewrite;
+};
+
+struct Workload {
+  const Contract& contract;
+  std::vector<std::string> families;  // the first is the default
+  // Fills `inputs`, which arrive zeroed.
+  void (*fill)(Tensors& inputs, const Params& params, const std::string& family, uint64_t seed);
+  // Case lines without the operator's name. "m={1,2} k={32,64}" stands for all four.
+  std::map<std::string, std::vector<std::string>> suites;
+  std::vector<Convention> (*conventions)(const Params& params) = nullptr;
+};
+
+const std::vector<const Workload*>& workloads();
+std::vector<std::string> operator_names();
+const Workload& workload_named(std::string_view op);  // throws InputError
+
+}  // namespace ulpgate

@@ -1,0 +1,173 @@
+#include "verify/checker.hpp"
+
+#include <array>
+
+#include "reference/text.hpp"
+#include "verify/io/memory.hpp"
+#include "verify/judge/diagnosis.hpp"
+#include "verify/judge/judge.hpp"
+
+namespace ulpgate {
+namespace {
+
+using protocol::Reply;
+using protocol::Status;
+using protocol::Verb;
+
+struct Step {
+  Verb verb;
+  int values;
+  Poison poison;
+  const char* name;
+};
+
+constexpr std::array<Step, 4> kSteps{{
+    {Verb::kRun, 0, Poison::kNan, ""},
+    {Verb::kRun, 0, Poison::kFinite, "on call 2, with the same values and finite poison: "},
+    {Verb::kRun, 1, Poison::kNan, "on call 3, with new values at the same addresses: "},
+    {Verb::kReplay, 0, Poison::kFinite, "on call 4, the replay of a captured graph: "},
+}};
+
+// Generous for a plain loop on one CPU core.
+double timeout_seconds(const Case& subject, const CheckOptions& options) {
+  if (options.timeout_seconds > 0) return options.timeout_seconds;
+  return 10 + subject.flops() / 1e8 + least_bytes(subject.tensors()) / 1e7;
+}
+
+Failure failure_of(const Reply& reply) {
+  FailureKind kind = FailureKind::kLaunch;
+  if (reply.status == Status::kDeviceFault) kind = FailureKind::kDeviceFault;
+  if (reply.status == Status::kCrashed) kind = FailureKind::kCrash;
+  if (reply.status == Status::kTimedOut) kind = FailureKind::kHang;
+  return {kind, printable(reply.message)};
+}
+
+// The verdict for a reply to plan or place that is not ok.
+Verdict verdict_of(const Reply& reply) {
+  if (reply.status == Status::kRefused) return Verdict::skipped("refused: " + printable(reply.message));
+  if (reply.status == Status::kOutOfMemory)
+    return Verdict::skipped("out of device memory: " + printable(reply.message));
+  return {.failure = failure_of(reply)};
+}
+
+}  // namespace
+
+Staging::Staging(Device& device, const Kernel& kernel, const Trial& trial, const CheckOptions& options, MemoryPlan plan,
+                 bool repacks_weights)
+    : device_(&device),
+      kernel_(&kernel),
+      trial_(&trial),
+      options_(options),
+      plan_(std::move(plan)),
+      image_(device.image(plan_.placement().image_bytes)),
+      repacks_weights_(repacks_weights) {}
+
+std::variant<Staging, Verdict> Staging::begin(Device& device, const Kernel& kernel, const Trial& trial,
+                                              const std::string& config, const CheckOptions& options, size_t copies) {
+  const TensorSpecs specs = trial.subject.tensors();
+  const Params::Map& params = trial.subject.params.values();
+  const double timeout = timeout_seconds(trial.subject, options);
+  const protocol::Problem problem{
+      kernel.index, kernel.config_index(config), {params.begin(), params.end()}, MemoryPlan::describe(specs)};
+  const Reply planned = device.ask({.verb = Verb::kPlan, .problem = problem}, timeout);
+  if (planned.status != Status::kOk) return verdict_of(planned);
+
+  const double scratch_bytes = static_cast<double>(copies) * (static_cast<double>(planned.workspace_bytes) +
+                                                              static_cast<double>(planned.prepared_bytes));
+  if (scratch_bytes > 0x1p24 && 2 * scratch_bytes > available_memory_bytes()) {
+    return Verdict::skipped("its plan asks for " + format_bytes(scratch_bytes) + ", which does not fit in memory");
+  }
+  Staging staging(device, kernel, trial, options,
+                  MemoryPlan(specs, {planned.workspace_bytes, planned.prepared_bytes,
+                                     kernel.assumes(ULPGATE_ASSUMES_ZERO_PADDING), options.allocation, copies}),
+                  planned.prepared_bytes > 0);
+  // No kernel runs here, so a short limit that is meant for hangs does not apply.
+  const Reply placed = device.ask({.verb = Verb::kPlace, .placement = staging.plan_.placement()}, timeout + 60);
+  if (placed.status != Status::kOk) return verdict_of(placed);
+  return staging;
+}
+
+void Staging::stage(size_t copy, const ValueSet& values, Poison poison) const {
+  plan_.stage(image_, copy, *values.inputs, poison);
+}
+
+std::variant<Reply, Failure> Staging::ask(const protocol::Request& request, double calls) const {
+  Reply reply = device_->ask(request, calls * timeout_seconds(trial_->subject, options_) + request.warm_up_seconds);
+  if (reply.status != Status::kOk) return failure_of(reply);
+  return reply;
+}
+
+Judgement Staging::judge(size_t copy, const ValueSet& values, Poison poison, std::optional<Tensors>& accepted) const {
+  Inspection inspection = plan_.inspect(image_, copy, *values.inputs, poison);
+  if (inspection.failure) {
+    device_->retire_worker();  // it may have written anywhere
+    return {.failure = std::move(inspection.failure)};
+  }
+  if (inspection.outputs == accepted) return {};
+
+  Judgement judgement = judge_outputs(values.expected, inspection.outputs);
+  if (judgement.failure && options_.diagnose) {
+    std::string& cause = judgement.failure->likely_cause;
+    cause = plan_.find_unwritten(values.expected, inspection.outputs, poison);
+    if (cause.empty()) {
+      const Tensors seen = plan_.as_staged(*values.inputs, poison);
+      cause = likely_cause(*trial_->subject.workload,
+                           {trial_->subject.params, seen, trial_->profile, false, values.zero_mean}, values.expected,
+                           inspection.outputs);
+    }
+  }
+  if (judgement.failure) return judgement;
+  if (!accepted) {
+    accepted = std::move(inspection.outputs);
+    return judgement;
+  }
+  if (!kernel_->has(ULPGATE_DETERMINISTIC)) return {};
+  // Elements that the contract leaves open may hold either poison.
+  for (const auto& [name, first] : *accepted) {
+    const auto same_bits = Expectation::of_bits(first, values.expected.at(name).unspecified);
+    if (std::optional<Failure> changed = judge_output(name, same_bits, inspection.outputs.at(name)).failure) {
+      return {.failure =
+                  Failure{FailureKind::kNondeterministic,
+                          "the kernel is declared deterministic, but " + name + " differs from an earlier call's",
+                          changed->detail}};
+    }
+  }
+  return {};
+}
+
+Verdict check(Device& device, const Kernel& kernel, const Trial& trial, const std::string& config,
+              const CheckOptions& options) {
+  if (kernel.assumes(ULPGATE_ASSUMES_FINITE_INPUTS) && !trial.is_finite()) {
+    return Verdict::skipped("the kernel assumes finite inputs");
+  }
+  const std::variant<Staging, Verdict> begun = Staging::begin(device, kernel, trial, config, options);
+  if (const auto* verdict = std::get_if<Verdict>(&begun)) return *verdict;
+  const auto& staging = std::get<Staging>(begun);
+
+  std::array<std::optional<Tensors>, 2> accepted;
+  Sharpness sharpness;
+  for (const Step& step : kSteps) {
+    if (step.verb == Verb::kReplay && !(kernel.has(ULPGATE_CAPTURABLE) && device.info().has_graphs)) continue;
+    const ValueSet& values = trial.values.at(step.values);
+    staging.stage(0, values, step.poison);
+    const std::variant<Reply, Failure> reply = staging.ask({.verb = step.verb});
+    const auto* failure = std::get_if<Failure>(&reply);
+    Judgement judgement =
+        failure != nullptr ? Judgement{*failure} : staging.judge(0, values, step.poison, accepted.at(step.values));
+    if (judgement.failure) {
+      judgement.failure->summary.insert(0, step.name);
+      return Verdict::of(std::move(judgement));
+    }
+    if (&step == kSteps.data()) sharpness = judgement.sharpness;
+  }
+  return Verdict::of({.sharpness = sharpness});
+}
+
+std::variant<Pass, Verdict> certify(Device& device, const Kernel& kernel, std::shared_ptr<const Trial> trial,
+                                    const std::string& config, const CheckOptions& options) {
+  Verdict verdict = check(device, kernel, *trial, config, options);
+  if (verdict.outcome() != Outcome::kPassed) return verdict;
+  return Pass(kernel, std::move(trial), config);
+}
+
+}  // namespace ulpgate

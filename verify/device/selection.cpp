@@ -1,0 +1,106 @@
+#include "verify/device/selection.hpp"
+
+#include <algorithm>
+
+#include "reference/error.hpp"
+#include "reference/text.hpp"
+
+namespace ulpgate {
+namespace {
+
+namespace fs = std::filesystem;
+
+struct KernelArgument {
+  std::string library;  // empty for our own
+  std::string name;     // empty for all of the library's
+};
+
+// dlopen searches the system's folders for a bare name, so paths are made absolute.
+KernelArgument parse_kernel_argument(const std::string& text) {
+  std::error_code ignored;
+  const size_t split_at = fs::is_regular_file(text, ignored) ? std::string::npos : text.find(".so:");
+  const bool is_path = text.ends_with(".so") || text.find('/') != std::string::npos;
+  if (split_at == std::string::npos && !is_path) return {"", text};
+  const std::string path = split_at == std::string::npos ? text : text.substr(0, split_at + 3);
+  return {fs::absolute(path).lexically_normal().string(),
+          split_at == std::string::npos ? "" : text.substr(split_at + 4)};
+}
+
+// Descriptors can be read on any device, so the host tells which one a plug-in is for.
+std::string device_for(const std::vector<std::string>& libraries) {
+  const std::string target = Device("host", libraries).kernels().back().target;
+  const auto kind = std::ranges::find(device_kinds(), target, &DeviceKind::target);
+  return kind == device_kinds().end() ? "host" : kind->name;
+}
+
+void open_device(const std::string& name, const std::vector<std::string>& libraries, Selection& selection) {
+  if (!name.empty() || !libraries.empty()) {
+    selection.device = std::make_unique<Device>(name.empty() ? device_for(libraries) : name, libraries);
+    return;
+  }
+  for (const DeviceKind& kind : device_kinds()) {
+    try {
+      selection.device = std::make_unique<Device>(kind.name, libraries);
+      return;
+    } catch (const InputError& error) {
+      if (&kind == &device_kinds().back()) throw;
+      selection.fallback_note = error.what();
+    }
+  }
+}
+
+std::vector<const Kernel*> kernels_of(const Device& device, const KernelArgument& argument) {
+  std::vector<const Kernel*> found;
+  std::vector<std::string> names;
+  for (const Kernel& kernel : device.kernels()) {
+    if (argument.library.empty() ? !device.is_built_in(kernel) : kernel.library != argument.library) continue;
+    if (std::ranges::count(names, kernel.name) > 0) {
+      throw InputError(printable(kernel.library) + " has two kernels named " + quote(kernel.name));
+    }
+    names.push_back(kernel.name);
+    if (argument.name.empty() || argument.name == kernel.name) found.push_back(&kernel);
+  }
+  if (found.empty()) throw InputError("device " + device.name() + ": " + unknown_name("kernel", argument.name, names));
+  return found;
+}
+
+}  // namespace
+
+Selection select_kernels(const SelectionRequest& request) {
+  std::vector<const Workload*> wanted;
+  wanted.reserve(request.ops.size());
+  for (const std::string& op : request.ops) wanted.push_back(&workload_named(op));
+  std::vector<KernelArgument> arguments;
+  std::vector<std::string> libraries;
+  for (const std::string& text : request.kernels) {
+    const std::string& library = arguments.emplace_back(parse_kernel_argument(text)).library;
+    if (!library.empty() && std::ranges::count(libraries, library) == 0) libraries.push_back(library);
+  }
+  if (arguments.empty()) arguments.emplace_back();
+
+  Selection selection;
+  open_device(request.device, libraries, selection);
+  const Device& device = *selection.device;
+  for (const KernelArgument& argument : arguments) {
+    for (const Kernel* kernel : kernels_of(device, argument)) {
+      if (!wanted.empty() && std::ranges::count(wanted, kernel->workload) == 0) continue;
+      if (kernel->target != device.kind().target) {
+        throw InputError("the kernel " + quote(kernel->name) + " is for the target " + quote(kernel->target) +
+                         ", but device " + device.name() + " runs " + quote(device.kind().target));
+      }
+      if (std::ranges::count(selection.kernels, kernel) == 0) selection.kernels.push_back(kernel);
+    }
+  }
+  return selection;
+}
+
+std::string kernel_argument(const Device& device, const Kernel& kernel) {
+  if (device.is_built_in(kernel)) return kernel.name;
+  std::error_code ignored;
+  const fs::path nearby = fs::path(kernel.library).lexically_proximate(fs::current_path(ignored));
+  const std::string path = nearby.string().starts_with("..") ? kernel.library : nearby.string();
+  const bool is_alone = std::ranges::count(device.kernels(), kernel.library, &Kernel::library) == 1;
+  return is_alone ? path : path + ":" + kernel.name;
+}
+
+}  // namespace ulpgate

@@ -1,0 +1,32 @@
+// One running ulpgate-worker.
+#pragma once
+
+#include <sys/types.h>
+
+#include <filesystem>
+#include <string>
+
+#include "verify/worker/protocol.hpp"
+
+namespace ulpgate {
+
+class WorkerProcess {
+ public:
+  // `image_file` is the shared memory. Throws InputError if the program cannot be started.
+  WorkerProcess(const std::filesystem::path& program, int image_file);
+  WorkerProcess(const WorkerProcess&) = delete;
+  WorkerProcess& operator=(const WorkerProcess&) = delete;
+  ~WorkerProcess();
+
+  // After kCrashed or kTimedOut the process is gone, and the message says how it ended.
+  protocol::Reply ask(const protocol::Request& request, double timeout_seconds);
+
+ private:
+  // Gives it `grace_seconds` to end by itself, then kills it. Returns its wait status.
+  int stop(double grace_seconds);
+
+  pid_t pid_ = 0;
+  int socket_ = -1;
+};
+
+}  // namespace ulpgate

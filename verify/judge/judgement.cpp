@@ -1,0 +1,44 @@
+#include "verify/judge/judgement.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+
+namespace ulpgate {
+
+std::string_view name_of(FailureKind kind) {
+  constexpr std::array kNames{"exact",  "bound",        "noise", "slope", "guard", "input-changed", "nondeterministic",
+                              "launch", "device-fault", "crash", "hang"};
+  return kNames.at(static_cast<size_t>(kind));
+}
+
+void Sharpness::add(const Sharpness& other) {
+  if (other.bounded > 0) {
+    const double share = static_cast<double>(other.bounded) / static_cast<double>(bounded + other.bounded);
+    mean_bound += share * (other.mean_bound - mean_bound);
+  }
+  exact += other.exact;
+  bounded += other.bounded;
+  unchecked += other.unchecked;
+  widest_bound = std::max(widest_bound, other.widest_bound);
+  if (other.noise) noise = std::max(noise.value_or(0), *other.noise);
+}
+
+std::string Sharpness::describe() const {
+  if (is_void()) return "unchecked: no bound holds for these values";
+  if (exact + bounded == 0) return "no elements";
+  const auto share = [&](int64_t count) {
+    return 100.0 * static_cast<double>(count) / static_cast<double>(exact + bounded + unchecked);
+  };
+  std::string text = "exact";
+  if (bounded > 0) {
+    text = exact > 0 ? fmt::format("{:.3g}% exact, ", share(exact)) : "";
+    text += fmt::format("bound {:.2g}% of the RMS (widest {:.2g}%)", 100 * mean_bound, 100 * widest_bound);
+  }
+  if (noise) text += fmt::format(", noise {:.2f}", *noise);
+  if (unchecked > 0) text += fmt::format(", {:.3g}% unchecked", share(unchecked));
+  return text;
+}
+
+}  // namespace ulpgate

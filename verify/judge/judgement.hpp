@@ -1,0 +1,58 @@
+// The result of holding outputs against expectations.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace ulpgate {
+
+enum class FailureKind : uint8_t {
+  kExact,
+  kBound,
+  kNoise,
+  kSlope,
+  kGuard,  // a write outside the outputs and the workspace
+  kInputChanged,
+  kNondeterministic,
+  kLaunch,  // the kernel returned an error
+  kDeviceFault,
+  kCrash,
+  kHang,
+};
+
+std::string_view name_of(FailureKind kind);
+
+// Failures that have one cause as far as shrinking goes: a wrong element is wrong under either test.
+inline FailureKind group_of(FailureKind kind) { return kind == FailureKind::kBound ? FailureKind::kExact : kind; }
+
+struct Failure {
+  FailureKind kind;
+  std::string summary;  // one line
+  std::string detail{};
+  std::string likely_cause{};
+};
+
+// How much a pass proves, counted in elements.
+struct Sharpness {
+  int64_t exact = 0;
+  int64_t bounded = 0;
+  int64_t unchecked = 0;
+  // Of the bounded elements: the worst-case error over their RMS.
+  double mean_bound = 0;
+  double widest_bound = 0;
+  // The RMS error over the most that the profile predicts, where the noise test applied.
+  std::optional<double> noise{};
+
+  bool is_void() const { return unchecked > 0 && exact + bounded == 0; }
+  void add(const Sharpness& other);
+  std::string describe() const;
+};
+
+struct Judgement {
+  std::optional<Failure> failure{};
+  Sharpness sharpness{};
+};
+
+}  // namespace ulpgate

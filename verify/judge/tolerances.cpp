@@ -1,0 +1,191 @@
+#include "verify/judge/tolerances.hpp"
+
+#include <fmt/core.h>
+#include <toml++/toml.h>
+
+#include <algorithm>
+#include <array>
+#include <variant>
+
+#include "built_in_tolerances.hpp"
+#include "reference/error.hpp"
+#include "reference/text.hpp"
+#include "verify/cases/workload.hpp"
+#include "verify/io/files.hpp"
+
+namespace ulpgate {
+namespace {
+
+constexpr int64_t kVersion = 1;
+constexpr size_t kMostBytes = 1 << 20;
+constexpr size_t kMostNesting = 64;
+
+struct NumberKey {
+  std::string_view name;
+  std::variant<int64_t Profile::*, double Profile::*> member;
+  double least;
+  double most;
+};
+
+constexpr std::array<NumberKey, 8> kNumberKeys{{
+    {"step_products", &Profile::step_products, 1, 4096},
+    {"product_error_u", &Profile::product_error_u, 0, 0x1p24},
+    {"accumulator_error_u", &Profile::accumulator_error_u, 0, 0x1p24},
+    {"k_tile", &Profile::k_tile, 1, 65536},
+    {"splits", &Profile::splits, 1, 65536},
+    {"exact_bits", &Profile::exact_bits, 0, 53},
+    {"min_scale_byte", &Profile::min_scale_byte, 0, 254},
+    {"max_scale_byte", &Profile::max_scale_byte, 0, 254},
+}};
+
+[[noreturn]] void fail(const toml::source_region& where, const std::string& message) {
+  throw InputError(fmt::format("{}:{}:{}: {}", printable(where.path ? *where.path : ""), where.begin.line,
+                               where.begin.column, message));
+}
+
+void require_known(const toml::key& key, std::string_view what, const std::vector<std::string>& known) {
+  if (std::ranges::count(known, key.str()) == 0) fail(key.source(), unknown_name(what, key.str(), known));
+}
+
+const toml::table& as_table(const toml::node& node, std::string_view name) {
+  if (!node.is_table()) fail(node.source(), quote(name) + " must be a table");
+  return *node.as_table();
+}
+
+const std::string& as_string(const toml::node& node, std::string_view name) {
+  if (!node.is_string()) fail(node.source(), quote(name) + " must be a string in quotes");
+  return node.as_string()->get();
+}
+
+void set_number(Profile& profile, const NumberKey& key, const toml::node& node) {
+  const bool whole = std::holds_alternative<int64_t Profile::*>(key.member);
+  const double value = node.is_number() ? node.value_or(-1.0) : -1;
+  const bool in_range = value >= key.least && value <= key.most;
+  if (!in_range || (whole && value != static_cast<double>(static_cast<int64_t>(value)))) {
+    fail(node.source(), fmt::format("'{}' must be a {}number from {:.0f} to {:.0f}{}", key.name, whole ? "whole " : "",
+                                    key.least, key.most, node.is_string() ? ", without quotes" : ""));
+  }
+  std::visit([&]<class Number>(Number Profile::* member) { profile.*member = static_cast<Number>(value); }, key.member);
+}
+
+template <class Map>
+std::vector<std::string> keys_of(const Map& map) {
+  std::vector<std::string> keys;
+  keys.reserve(map.size());
+  for (const auto& entry : map) keys.emplace_back(std::string_view(entry.first));
+  return keys;
+}
+
+// Resolves the profiles of one file, each after the one that it extends.
+class ProfileReader {
+ public:
+  using Profiles = std::map<std::string, Profile, std::less<>>;
+
+  ProfileReader(const toml::table& tables, const Profiles& inherited) : tables_(tables), inherited_(inherited) {}
+
+  Profile read(const std::string& name) {
+    const toml::table& table = as_table(*tables_.get(name), name);
+    chain_.push_back(name);
+    const toml::node* extends = table.get("extends");
+    Profile profile = extends != nullptr ? parent(*extends) : Profile{};
+    chain_.pop_back();
+    profile.name = name;
+
+    std::vector<std::string> known = names_of(kNumberKeys);
+    known.insert(known.end(), {"description", "extends"});
+    for (const auto& [key, node] : table) {
+      require_known(key, "key", known);
+      const auto* number = std::ranges::find(kNumberKeys, key.str(), &NumberKey::name);
+      if (number != kNumberKeys.end()) set_number(profile, *number, node);
+      if (key == "description") profile.description = printable(as_string(node, key));
+    }
+    if (profile.min_scale_byte > profile.max_scale_byte) fail(table.source(), "min_scale_byte is above max_scale_byte");
+    return profile;
+  }
+
+ private:
+  Profile parent(const toml::node& extends) {
+    const std::string& name = as_string(extends, "extends");
+    // A profile that extends its own name changes the built-in one.
+    const bool is_inherited = inherited_.contains(name) && (!tables_.contains(name) || name == chain_.back());
+    if (is_inherited) return inherited_.at(name);
+    if (!tables_.contains(name)) {
+      std::vector<std::string> known = keys_of(tables_);
+      for (const auto& entry : inherited_) {
+        if (!tables_.contains(entry.first)) known.push_back(entry.first);
+      }
+      fail(extends.source(), unknown_name("profile", name, known));
+    }
+    if (std::ranges::count(chain_, name) > 0) {
+      fail(extends.source(), "profiles extend each other in a circle: " + quote(join(chain_, " -> ") + " -> " + name));
+    }
+    if (chain_.size() > kMostNesting) fail(extends.source(), "profiles extend each other more than 64 deep");
+    return read(name);
+  }
+
+  const toml::table& tables_;
+  const Profiles& inherited_;
+  std::vector<std::string> chain_;
+};
+
+toml::table parse_toml(std::string_view text, const std::string& source) {
+  if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF")) {
+    throw InputError(printable(source) + ":1:1: the file is UTF-16; save it as UTF-8");
+  }
+  try {
+    return toml::parse(text, source);
+  } catch (const toml::parse_error& error) {
+    fail(error.source(), printable(error.description()));
+  }
+}
+
+}  // namespace
+
+Tolerances Tolerances::built_in() {
+  Tolerances tolerances;
+  tolerances.overlay(kBuiltInTolerances, "built-in tolerances");
+  return tolerances;
+}
+
+Tolerances Tolerances::load(const std::filesystem::path& path) {
+  return parse(read_text(path, kMostBytes), path.string());
+}
+
+Tolerances Tolerances::parse(std::string_view text, const std::string& source) {
+  Tolerances tolerances = built_in();
+  tolerances.overlay(text, source);
+  return tolerances;
+}
+
+void Tolerances::overlay(std::string_view text, const std::string& source) {
+  const toml::table root = parse_toml(text, source);
+  // The version comes first: a newer file may well have keys that are unknown here.
+  const toml::node* version = root.get("version");
+  if (version != nullptr && version->value_exact<int64_t>() != kVersion) {
+    fail(version->source(), fmt::format("'version' must be {}, the only one that this ulpgate reads", kVersion));
+  }
+  for (const auto& [key, node] : root) require_known(key, "key", {"version", "defaults", "profiles"});
+  if (version == nullptr) throw InputError(printable(source) + ":1:1: 'version = 1' is missing");
+
+  if (const toml::node* node = root.get("profiles")) {
+    const toml::table& tables = as_table(*node, "profiles");
+    const ProfileReader::Profiles inherited = profiles_;
+    for (const std::string& name : keys_of(tables)) profiles_[name] = ProfileReader(tables, inherited).read(name);
+  }
+  if (const toml::node* node = root.get("defaults")) {
+    for (const auto& [op, value] : as_table(*node, "defaults")) {
+      require_known(op, "operator", operator_names());
+      const std::string& name = as_string(value, op);
+      if (!profiles_.contains(name)) fail(value.source(), unknown_name("profile", name, keys_of(profiles_)));
+      defaults_[std::string(op.str())] = name;
+    }
+  }
+}
+
+const Profile& Tolerances::profile(std::string_view name, std::string_view op) const {
+  const auto found = profiles_.find(name.empty() ? defaults_.at(std::string(op)) : name);
+  if (found == profiles_.end()) throw InputError(unknown_name("profile", name, keys_of(profiles_)));
+  return found->second;
+}
+
+}  // namespace ulpgate

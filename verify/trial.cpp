@@ -1,0 +1,72 @@
+#include "verify/trial.hpp"
+
+#include "reference/error.hpp"
+#include "reference/text.hpp"
+#include "verify/cases/families.hpp"
+#include "verify/device/memory_plan.hpp"
+#include "verify/io/memory.hpp"
+
+namespace ulpgate {
+namespace {
+
+constexpr double kMostSpanBytes = 0x1p40;
+
+bool family_has_zero_mean(const Case& subject) {
+  const Family* family = find_family(subject.values);
+  return family != nullptr && family->zero_mean;
+}
+
+ValueSet modelled(const Case& subject, const Profile& profile, std::shared_ptr<const Tensors> inputs, bool zero_mean,
+                  bool all_outputs) {
+  Expectations expected = subject.contract().model({subject.params, *inputs, profile, all_outputs, zero_mean});
+  return {std::move(inputs), std::move(expected), zero_mean};
+}
+
+ValueSet generated(const Case& subject, const Profile& profile, uint64_t seed, bool all_outputs) {
+  return modelled(subject, profile, std::make_shared<const Tensors>(subject.generate(seed)),
+                  family_has_zero_mean(subject), all_outputs);
+}
+
+}  // namespace
+
+ValueSet own_values(const Case& subject, const Profile& profile, bool all_outputs) {
+  if (all_outputs) require_memory("case " + quote(subject.name()), subject.memory_bytes(1));
+  if (!subject.stored_inputs) return generated(subject, profile, subject.seed, all_outputs);
+  // A file's word is not enough: the statistical tests apply only if its inputs are the family's own.
+  const bool zero_mean = family_has_zero_mean(subject) && subject.generate(subject.seed) == *subject.stored_inputs;
+  return modelled(subject, profile, subject.stored_inputs, zero_mean, all_outputs);
+}
+
+void Trial::require_room(const Case& subject) {
+  const std::string what = "case " + quote(subject.name());
+  const double span = MemoryPlan::span_bytes(subject.tensors());
+  // Up to two guards of each gap between rows are real memory.
+  double gap_bytes = 0;
+  for (TensorSpec spec : subject.tensors()) {
+    spec.row_gap = std::min<int64_t>(spec.row_gap, 8192);
+    gap_bytes += std::max(MemoryPlan::span_bytes({spec}) - spec.bytes(), 0.0);
+  }
+  require_memory(what, subject.memory_bytes(2) + 2 * gap_bytes);
+  if (span > kMostSpanBytes) {
+    throw InputError(what + " is too large: its rows span " + format_bytes(span) + ", and the limit is 1 TiB");
+  }
+}
+
+Trial::Trial(const Case& of_case, Profile of_profile) : subject(of_case), profile(std::move(of_profile)) {
+  require_room(subject);
+  values = {own_values(subject, profile, false), generated(subject, profile, mix(~subject.seed), false)};
+}
+
+bool Trial::is_finite() const {
+  for (const TensorSpec& spec : subject.tensors()) {
+    if (!spec.is_input()) continue;
+    for (const ValueSet& set : values) {
+      Tensor input = set.inputs->at(spec.name);
+      if (spec.padded) fill_padding(*spec.padded, input.bytes(), 0);
+      if (!input.is_finite()) return false;
+    }
+  }
+  return true;
+}
+
+}  // namespace ulpgate

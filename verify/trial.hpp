@@ -1,0 +1,34 @@
+// A case made ready for kernels: two sets of inputs, and what the model expects of each under one profile.
+#pragma once
+
+#include <array>
+#include <memory>
+
+#include "verify/cases/case.hpp"
+
+namespace ulpgate {
+
+struct ValueSet {
+  std::shared_ptr<const Tensors> inputs;
+  Expectations expected;
+  bool zero_mean = false;
+};
+
+// The case's own values and their expectations. Throws InputError, before allocating, if they would not fit.
+ValueSet own_values(const Case& subject, const Profile& profile, bool all_outputs);
+
+struct Trial {
+  // Throws InputError, before allocating, if it would not fit in memory.
+  Trial(const Case& of_case, Profile of_profile);
+
+  static void require_room(const Case& subject);
+  // False if an input holds NaN or Inf outside its padding.
+  bool is_finite() const;
+
+  Case subject;
+  Profile profile;
+  // The case's own, and others of the same family to put at the same addresses.
+  std::array<ValueSet, 2> values;
+};
+
+}  // namespace ulpgate

@@ -1,0 +1,23 @@
+// Loads back-end modules and kernel libraries into the worker. Nothing is ever unloaded.
+#pragma once
+
+#include <ulpgate/kernel.h>
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "verify/worker/backend.hpp"
+
+namespace ulpgate {
+
+struct LoadedKernel {
+  const ulpgate_kernel* entry;
+  protocol::KernelInfo info;
+};
+
+// Both throw WorkerError with kBadInput.
+std::unique_ptr<Backend> load_backend(const std::string& path, int device_index);
+std::vector<LoadedKernel> load_kernels(const std::string& path);
+
+}  // namespace ulpgate

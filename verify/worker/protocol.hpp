@@ -1,0 +1,130 @@
+// What the judge and its worker say to each other. Both come from one build, so this is not a stored format.
+// Tensor bytes travel apart, in a shared "image". Expected values, seeds and family names never reach the worker.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace ulpgate::protocol {
+
+// The worker's ends of the socket and of the shared memory.
+inline constexpr int kSocketFd = 3;
+inline constexpr int kImageFd = 4;
+
+struct ConfigInfo {
+  std::string name;
+  std::string domain;
+};
+
+// A ulpgate_kernel, less its functions.
+struct KernelInfo {
+  std::string library;
+  std::string name;
+  std::string op;
+  std::string target;
+  std::string profile;
+  std::string domain;
+  uint32_t assumptions = 0;
+  uint32_t flags = 0;
+  std::vector<ConfigInfo> configs;
+};
+
+struct DeviceInfo {
+  std::string description;
+  uint64_t memory_bytes = 0;         // 0 where it is the host's
+  double peak_flops_per_second = 0;  // for the floor; 0 where there is none
+  bool has_graphs = false;
+};
+
+struct TensorInfo {
+  std::string name;
+  int32_t format = 0;
+  std::vector<int64_t> shape;
+  std::vector<int64_t> strides;
+  bool is_weight = false;
+};
+
+// A kernel and a case, without any values.
+struct Problem {
+  size_t kernel = 0;
+  int32_t config = -1;
+  std::map<std::string, std::string> params;
+  std::vector<TensorInfo> tensors;
+};
+
+struct Address {
+  size_t allocation = 0;
+  uint64_t offset = 0;
+};
+
+// Bytes of the image, and where they lie on the device.
+struct Extent {
+  uint64_t image_offset = 0;
+  Address address;
+  uint64_t bytes = 0;
+};
+
+struct Placement {
+  std::vector<uint64_t> allocations;  // their sizes
+  std::vector<Extent> extents;
+  // For each copy of the problem: its tensors, its workspace, its prepared weights.
+  std::vector<std::vector<Address>> copies;
+  uint64_t image_bytes = 0;
+};
+
+enum class Verb : uint8_t {
+  kOpen,    // load the back end and the libraries
+  kPlan,    // ask the kernel for its plan; the problem stays current
+  kPlace,   // allocate; the placement stays current
+  kRun,     // upload, prepare, run, download
+  kReplay,  // the same, but capture the run before the upload and launch the graph after it
+  kTime,    // upload, prepare, time the runs on all copies, download
+};
+
+struct Request {
+  Verb verb = Verb::kOpen;
+  std::string backend{};  // a module's path; empty for the host
+  int device_index = 0;
+  std::vector<std::string> libraries{};
+  Problem problem{};
+  Placement placement{};
+  double warm_up_seconds = 0;
+  uint64_t floor_bytes = 0;
+};
+
+enum class Status : uint8_t {
+  kOk,
+  kBadInput,     // a library or a device that cannot be used
+  kRefused,      // by plan
+  kOutOfMemory,  // of the device
+  kLaunchError,
+  kDeviceFault,
+  kCrashed,   // these two are the judge's own words,
+  kTimedOut,  // for a worker that gave no reply
+};
+
+struct Reply {
+  Status status = Status::kOk;
+  std::string message{};
+  DeviceInfo device{};
+  std::vector<KernelInfo> kernels{};
+  uint64_t workspace_bytes = 0;
+  uint64_t prepared_bytes = 0;
+  // Microseconds a call, one for each replay.
+  std::vector<double> kernel_us{};
+  std::vector<double> floor_us{};
+};
+
+// False if the other side is gone.
+bool send(int socket, const Request& request);
+bool send(int socket, const Reply& reply);
+
+// Nothing if the other side is gone.
+std::optional<Request> receive_request(int socket);
+// kCrashed if the other side is gone or talks nonsense, and kTimedOut if it takes too long.
+Reply receive_reply(int socket, double timeout_seconds);
+
+}  // namespace ulpgate::protocol
