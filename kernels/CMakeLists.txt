@@ -1,2 +1,6 @@
 add_library(ulpgate_kernel_interface INTERFACE)
 target_include_directories(ulpgate_kernel_interface INTERFACE include)
+
+ulpgate_library(ulpgate_kernels_common common/from_call.cpp PUBLIC ulpgate_kernel_interface)
+
+add_subdirectory(sm90)

@@ -1,0 +1,137 @@
+// Both operands as exact bf16 values with their scales folded in, so that one f32 accumulation serves any spread.
+//
+// An e2m1 code dropped into a bf16 is worth 2^-126 of its value, and no bf16 factor can undo that for scales above 2.
+// So weights stay at 2^-62 of their value, activations are raised by 2^56, and the result by 2^6.
+// Both operands pair element i of each 8 with element i + 4, which is the order that unpacking gives.
+//
+// What does not fit becomes Inf or NaN, and so does every sum that it enters; output.cuh then sums those again in f64.
+// That is: nonzero weights with a scale byte outside 64 to 190, activations from about 2^66, and all NaN and Inf.
+#pragma once
+
+#include "kernels/sm90/gemm/problem.cuh"
+#include "kernels/sm90/ptx/bf16x2.cuh"
+#include "kernels/sm90/ptx/memory.cuh"
+
+namespace ulpgate::kernels::sm90 {
+
+inline constexpr float kResultFactor = 64;
+
+// Eight codes to four bf16 pairs in 15 instructions. The sign goes to bit 15 and the rest to bits 8 to 6.
+ULPGATE_DEVICE uint4 unpack(u32 codes, u32 factor) {
+  constexpr u32 kSigns = both_halves(0x8800);
+  constexpr u32 kKeep = both_halves(0x81C0);
+  const u32 low = select_bits(kSigns, codes << 8, codes << 2);
+  const u32 high = select_bits(kSigns, codes, codes >> 6);
+  return {mul2(low << 4 & kKeep, factor), mul2(low & kKeep, factor), mul2(high << 4 & kKeep, factor),
+          mul2(high & kKeep, factor)};
+}
+
+// Scale bytes, one in each half, to the factors 2^(s - 63); or to Inf where s is outside 64 to 190.
+ULPGATE_DEVICE u32 weight_factors(u32 scales) {
+  return __viaddmin_u16x2(scales, both_halves(0x10000 - 64), both_halves(127)) * 128 + both_halves(0x4000);
+}
+
+ULPGATE_DEVICE bool has_infinite_factor(u32 factors) { return ((factors + both_halves(0x80)) & both_halves(0x8000)) != 0; }
+
+// Zero blocks usually have scale byte 0, and padded or pruned weights are full of them. They stay on the fast path.
+// `first` and `second` are the OR of the codes that each half's factor will scale.
+ULPGATE_DEVICE u32 spare_zero_blocks(u32 factors, u32 scales, u32 first, u32 second) {
+  constexpr u32 kMagnitudes = 0x77777777;
+  if ((first & kMagnitudes) == 0 && (scales & 0xFFFF) != 255) factors &= 0xFFFF0000;
+  if ((second & kMagnitudes) == 0 && scales >> 16 != 255) factors &= 0x0000FFFF;
+  return factors;
+}
+
+// The weight operands of two k = 16 steps, from one word of codes for each of the lane's rows.
+struct WeightSteps {
+  uint4 step[2];
+
+  ULPGATE_DEVICE WeightSteps(u32 first_row, u32 second_row, u32 factors) {
+    const uint4 first = unpack(first_row, splat_low(factors));
+    const uint4 second = unpack(second_row, splat_high(factors));
+    step[0] = {first.x, second.x, first.y, second.y};
+    step[1] = {first.z, second.z, first.w, second.w};
+  }
+};
+
+// Eight activations as they lie in memory: bf16, or for a4w4 their codes in x and their scale in y.
+template <GemmVariant kVariant, bool kAligned = true>
+ULPGATE_DEVICE uint4 load_activations(const Problem& p, u32 token, u32 block, u32 word) {
+  const u8* from = p.a + token * p.a_stride_bytes + (block * 4 + word) * (kVariant == kA4w4 ? 4 : 16);
+  if constexpr (kVariant == kA4w4) {
+    const u32 codes = kAligned ? load4(from) : from[0] | from[1] << 8 | from[2] << 16 | from[3] << 24;
+    return {codes, load1(p.a_scale + (u64{token} * p.blocks + block)), 0, 0};
+  } else if constexpr (kAligned) {
+    return load16(from);
+  } else {
+    const auto pair = [&](int i) { return permute(__ldg(reinterpret_cast<const u16*>(from) + i), __ldg(reinterpret_cast<const u16*>(from) + i + 1), 0x5410); };
+    return {pair(0), pair(2), pair(4), pair(6)};
+  }
+}
+
+// 2^56 * x, in operand order. `swap` exchanges results x with y and z with w, at no cost.
+ULPGATE_DEVICE uint4 raise(uint4 x, bool swap) {
+  constexpr u32 kRaise = both_halves(0x5B80);
+  const u32 first = swap ? 0x7632 : 0x5410;
+  const u32 second = first ^ 0x2222;
+  return {mul2(permute(x.x, x.z, first), kRaise), mul2(permute(x.x, x.z, second), kRaise),
+          mul2(permute(x.y, x.w, first), kRaise), mul2(permute(x.y, x.w, second), kRaise)};
+}
+
+// The same from codes: first to their own values, then by 2^(s - 71), which is Inf from s = 199.
+ULPGATE_DEVICE uint4 raise_codes(u32 codes, u32 scale, bool swap) {
+  const u32 factor = splat_low(min(scale + 56, 255U) * 128);
+  const uint4 v = unpack(codes, both_halves(0x7E80));
+  return {mul2(swap ? v.y : v.x, factor), mul2(swap ? v.x : v.y, factor), mul2(swap ? v.w : v.z, factor),
+          mul2(swap ? v.z : v.w, factor)};
+}
+
+// Rounds to the e2m1 grid without forming codes. Subtracting 64 y and adding it back leaves two significant bits,
+// ties to even. Holding the subtrahend at `one_and_a_half` scales or more gives the even spacing below 2.
+ULPGATE_DEVICE uint4 round_to_grid(uint4 y, u32 one_and_a_half) {
+  const auto round_pair = [&](u32 pair) {
+    const u32 held = absmax2(pair, one_and_a_half);
+    return fma2(held, both_halves(0x4280), fma2(held, both_halves(0xC280), pair));
+  };
+  return {round_pair(y.x), round_pair(y.y), round_pair(y.z), round_pair(y.w)};
+}
+
+ULPGATE_DEVICE uint4 clamp_magnitudes(uint4 x, u32 limit) {
+  return {absmin2(x.x, limit), absmin2(x.y, limit), absmin2(x.z, limit), absmin2(x.w, limit)};
+}
+
+// Turns what load_activations gave into operands, in place. `block_maxima(first, second)` takes the maxima within
+// the two words of a pair, and gives the largest magnitude of each one's MX block, in the low and the high half.
+template <GemmVariant kVariant, int kPairs, class BlockMaxima>
+ULPGATE_DEVICE void make_operands(const Problem& p, uint4 (&x)[kPairs][2], bool swap, BlockMaxima block_maxima) {
+  if constexpr (!quantizes_a(kVariant)) {
+    ULPGATE_UNROLL for (auto& pair : x) {
+      ULPGATE_UNROLL for (uint4& word : pair) word = kVariant == kA4w4 ? raise_codes(word.x, word.y, swap) : raise(word, swap);
+    }
+  } else {
+    constexpr u32 kExponents = both_halves(0x7F80);
+    u32 amax[kPairs];
+    u32 four_scales[kPairs];  // as bf16; the least scale is 2^-127
+    ULPGATE_UNROLL for (int i = 0; i < kPairs; ++i) {
+      amax[i] = block_maxima(absmax8(x[i][0]), absmax8(x[i][1]));
+      four_scales[i] = __vmaxu2((amax[i] + p.carry_pair) & kExponents, both_halves(0x0100));
+    }
+    if (p.rule_is_unusual != 0) {
+      ULPGATE_UNROLL for (int i = 0; i < kPairs; ++i) {
+        // `nearest` rounds anything above 2^-125 up to 2^-124 at least. `floor` leaves values above 6 scales.
+        const u32 lifted = __vminu2((amax[i] + both_halves(0x7F)) & kExponents, both_halves(0x0180));
+        if (p.rounding.lift != 0) four_scales[i] = __vmaxu2(four_scales[i], lifted);
+        const u32 six_scales = four_scales[i] + both_halves(0x40);
+        x[i][0] = clamp_magnitudes(x[i][0], splat_low(six_scales));
+        x[i][1] = clamp_magnitudes(x[i][1], splat_high(six_scales));
+      }
+    }
+    ULPGATE_UNROLL for (int i = 0; i < kPairs; ++i) {
+      const u32 one_and_a_half = four_scales[i] + both_halves(0x1B40);  // times 1.5 * 2^54
+      x[i][0] = round_to_grid(raise(x[i][0], swap), splat_low(one_and_a_half));
+      x[i][1] = round_to_grid(raise(x[i][1], swap), splat_high(one_and_a_half));
+    }
+  }
+}
+
+}  // namespace ulpgate::kernels::sm90

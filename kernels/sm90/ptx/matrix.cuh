@@ -1,0 +1,79 @@
+// The bf16 matrix instructions, with weights on the wide side and tokens on the narrow one.
+// A fragment is a warp's f32 sums for 16 rows by 8 tokens, one float4 a lane: x and y are tokens 2 * (lane % 4) and
+// the next for the lane's first row, z and w the same for its second.
+#pragma once
+
+#include "kernels/sm90/ptx/base.cuh"
+
+#define ULPGATE_FRAGMENT(c) "+f"((c).x), "+f"((c).y), "+f"((c).z), "+f"((c).w)
+
+namespace ulpgate::kernels::sm90 {
+
+ULPGATE_DEVICE void add(float4& sum, float4 term) { sum = {sum.x + term.x, sum.y + term.y, sum.z + term.z, sum.w + term.w}; }
+
+ULPGATE_DEVICE void mma(float4& c, uint4 w, u32 tokens_low, u32 tokens_high) {
+  asm("mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 "
+      "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+      : ULPGATE_FRAGMENT(c)
+      : "r"(w.x), "r"(w.y), "r"(w.z), "r"(w.w), "r"(tokens_low), "r"(tokens_high));
+}
+
+// A slab is [tokens, 64] bf16 in shared memory, with the 128-byte swizzle. Adding 1 moves on by 16 bytes.
+ULPGATE_DEVICE u64 slab_descriptor(u32 address) {
+  return (address & 0x3FFFF) >> 4 | u64{1} << 16 | u64{64} << 32 | u64{1} << 62;
+}
+
+// One k = 16 step for a warpgroup's 64 rows, and 16, 32, 64 or 128 tokens.
+ULPGATE_DEVICE void wgmma(float4 (&c)[2], uint4 w, u64 slab) {
+  asm volatile(
+      "wgmma.mma_async.sync.aligned.m64n16k16.f32.bf16.bf16 {%0, %1, %2, %3, %4, %5, %6, %7}, {%8, %9, %10, "
+      "%11}, %12, 1, 1, 1, 0;"
+      : ULPGATE_FRAGMENT(c[0]), ULPGATE_FRAGMENT(c[1])
+      : "r"(w.x), "r"(w.y), "r"(w.z), "r"(w.w), "l"(slab));
+}
+
+ULPGATE_DEVICE void wgmma(float4 (&c)[4], uint4 w, u64 slab) {
+  asm volatile(
+      "wgmma.mma_async.sync.aligned.m64n32k16.f32.bf16.bf16 {%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, "
+      "%12, %13, %14, %15}, {%16, %17, %18, %19}, %20, 1, 1, 1, 0;"
+      : ULPGATE_FRAGMENT(c[0]), ULPGATE_FRAGMENT(c[1]), ULPGATE_FRAGMENT(c[2]), ULPGATE_FRAGMENT(c[3])
+      : "r"(w.x), "r"(w.y), "r"(w.z), "r"(w.w), "l"(slab));
+}
+
+ULPGATE_DEVICE void wgmma(float4 (&c)[8], uint4 w, u64 slab) {
+  asm volatile(
+      "wgmma.mma_async.sync.aligned.m64n64k16.f32.bf16.bf16 {%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, "
+      "%12, %13, %14, %15, %16, %17, %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31}, "
+      "{%32, %33, %34, %35}, %36, 1, 1, 1, 0;"
+      : ULPGATE_FRAGMENT(c[0]), ULPGATE_FRAGMENT(c[1]), ULPGATE_FRAGMENT(c[2]), ULPGATE_FRAGMENT(c[3]), ULPGATE_FRAGMENT(c[4]), ULPGATE_FRAGMENT(c[5]), ULPGATE_FRAGMENT(c[6]), ULPGATE_FRAGMENT(c[7])
+      : "r"(w.x), "r"(w.y), "r"(w.z), "r"(w.w), "l"(slab));
+}
+
+ULPGATE_DEVICE void wgmma(float4 (&c)[16], uint4 w, u64 slab) {
+  asm volatile(
+      "wgmma.mma_async.sync.aligned.m64n128k16.f32.bf16.bf16 {%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, "
+      "%12, %13, %14, %15, %16, %17, %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31, %32, "
+      "%33, %34, %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47, %48, %49, %50, %51, %52, %53, "
+      "%54, %55, %56, %57, %58, %59, %60, %61, %62, %63}, {%64, %65, %66, %67}, %68, 1, 1, 1, 0;"
+      : ULPGATE_FRAGMENT(c[0]), ULPGATE_FRAGMENT(c[1]), ULPGATE_FRAGMENT(c[2]), ULPGATE_FRAGMENT(c[3]), ULPGATE_FRAGMENT(c[4]), ULPGATE_FRAGMENT(c[5]), ULPGATE_FRAGMENT(c[6]), ULPGATE_FRAGMENT(c[7]), ULPGATE_FRAGMENT(c[8]), ULPGATE_FRAGMENT(c[9]), ULPGATE_FRAGMENT(c[10]), ULPGATE_FRAGMENT(c[11]), ULPGATE_FRAGMENT(c[12]), ULPGATE_FRAGMENT(c[13]), ULPGATE_FRAGMENT(c[14]), ULPGATE_FRAGMENT(c[15])
+      : "r"(w.x), "r"(w.y), "r"(w.z), "r"(w.w), "l"(slab));
+}
+
+ULPGATE_DEVICE void wgmma_fence() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
+ULPGATE_DEVICE void wgmma_commit() { asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory"); }
+
+template <int kPending>
+ULPGATE_DEVICE void wgmma_wait() {
+  asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(kPending) : "memory");
+}
+
+// The compiler moves no use or definition of these registers across this point.
+ULPGATE_DEVICE void pin(uint4& w) { asm volatile("" : "+r"(w.x), "+r"(w.y), "+r"(w.z), "+r"(w.w)); }
+template <int kFragments>
+ULPGATE_DEVICE void pin(float4 (&c)[kFragments]) {
+  ULPGATE_UNROLL for (float4& fragment : c) asm volatile("" : ULPGATE_FRAGMENT(fragment));
+}
+
+}  // namespace ulpgate::kernels::sm90
+
+#undef ULPGATE_FRAGMENT

@@ -1,0 +1,56 @@
+// Barriers within a block and a cluster, and stores into a peer block's shared memory.
+#pragma once
+
+#include "kernels/sm90/ptx/base.cuh"
+
+namespace ulpgate::kernels::sm90 {
+
+// True in one lane of the warp. Under a test of the lane instead, ptxas wraps each barrier operation in a loop.
+ULPGATE_DEVICE bool elect() {
+  u32 chosen = 0;
+  asm volatile("{.reg .pred p; elect.sync _|p, 0xffffffff; selp.u32 %0, 1, 0, p;}" : "=r"(chosen));
+  return chosen != 0;
+}
+
+// An mbarrier, by its shared address.
+struct Barrier {
+  u32 address;
+
+  ULPGATE_DEVICE Barrier operator[](u32 index) const { return {address + 8 * index}; }
+  ULPGATE_DEVICE void init(u32 arrivals) const {
+    asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(address), "r"(arrivals) : "memory");
+  }
+  // One arrival for the warp. It is predicated, since ptxas serializes the wgmmas around a branch.
+  ULPGATE_DEVICE void arrive_for_warp(bool wanted = true) const {
+    asm volatile("{.reg .pred p; elect.sync _|p, 0xffffffff; setp.ne.and.u32 p, %1, 0, p;"
+                 "@p mbarrier.arrive.shared::cta.b64 _, [%0];}" ::"r"(address), "r"(wanted ? 1 : 0) : "memory");
+  }
+  ULPGATE_DEVICE void arrive_expecting(u32 bytes) const {
+    asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(address), "r"(bytes) : "memory");
+  }
+  // Until phase number `phase` is complete. The barrier must not be two phases behind.
+  ULPGATE_DEVICE void wait(u32 phase) const {
+    asm volatile("{.reg .pred p; again: mbarrier.try_wait.parity.shared::cta.b64 p, [%0], %1; @!p bra again;}" ::"r"(address),
+                 "r"(phase % 2)
+                 : "memory");
+  }
+};
+
+// Between Barrier::init and cluster_arrive, so that peers may use the barriers.
+ULPGATE_DEVICE void publish_barriers() { asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory"); }
+ULPGATE_DEVICE void cluster_arrive() { asm volatile("barrier.cluster.arrive.relaxed.aligned;" ::: "memory"); }
+ULPGATE_DEVICE void cluster_wait() { asm volatile("barrier.cluster.wait.aligned;" ::: "memory"); }
+
+// Between ordinary stores to shared memory and the matrix units' reads of it.
+ULPGATE_DEVICE void publish_to_matrix_units() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
+
+// `address` and `done` are this block's; the store goes to the same places in block `peer` of the cluster.
+ULPGATE_DEVICE void store_to_peer(u32 peer, u32 address, float4 value, Barrier done) {
+  asm volatile(
+      "{.reg .b32 to, done; mapa.shared::cluster.u32 to, %0, %2; mapa.shared::cluster.u32 done, %1, %2;"
+      "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.f32 [to], {%3, %4, %5, %6}, [done];}" ::"r"(address),
+      "r"(done.address), "r"(peer), "f"(value.x), "f"(value.y), "f"(value.z), "f"(value.w)
+      : "memory");
+}
+
+}  // namespace ulpgate::kernels::sm90

@@ -1,0 +1,140 @@
+// Eight values at a time, from memory to codes.
+#pragma once
+
+#include "kernels/common/mx_format.hpp"
+#include "kernels/sm90/ptx/bf16x2.cuh"
+#include "kernels/sm90/ptx/memory.cuh"
+
+namespace ulpgate::kernels::sm90 {
+
+// Eight neighbouring elements of a row, as bf16 or as f32.
+template <bool kIsF32>
+struct Octet {
+  static constexpr u32 kItemBytes = kIsF32 ? 4 : 2;
+  uint4 words[kIsF32 ? 2 : 1] = {};
+
+  ULPGATE_DEVICE void load(const u8* from) {
+    words[0] = load16(from);
+    if constexpr (kIsF32) words[1] = load16(from + 16);
+  }
+
+  // At any alignment. Elements from `count` on stay zero.
+  ULPGATE_DEVICE void load(const u8* from, int count) {
+    if (count >= 8 && reinterpret_cast<uintptr_t>(from) % 16 == 0) {
+      load(from);
+      return;
+    }
+    u32 item[8];
+    ULPGATE_UNROLL for (int i = 0; i < 8; ++i) {
+      item[i] = 0;
+      if (i < count) item[i] = kIsF32 ? reinterpret_cast<const u32*>(from)[i] : reinterpret_cast<const u16*>(from)[i];
+    }
+    if constexpr (kIsF32) {
+      words[0] = {item[0], item[1], item[2], item[3]};
+      words[1] = {item[4], item[5], item[6], item[7]};
+    } else {
+      words[0] = {item[0] | item[1] << 16, item[2] | item[3] << 16, item[4] | item[5] << 16, item[6] | item[7] << 16};
+    }
+  }
+
+  ULPGATE_DEVICE float operator[](int i) const {
+    const uint4 four = words[kIsF32 ? i / 4 : 0];
+    const u32 word[4] = {four.x, four.y, four.z, four.w};
+    if (kIsF32) return __uint_as_float(word[i % 4]);
+    return i % 2 == 0 ? low_value(word[i / 2]) : high_value(word[i / 2]);
+  }
+
+  // The largest magnitude as f32 bits, which order NaN above Inf.
+  ULPGATE_DEVICE u32 amax() const {
+    if constexpr (kIsF32) {
+      u32 bits = 0;
+      ULPGATE_UNROLL for (int i = 0; i < 8; ++i) bits = max(bits, __float_as_uint((*this)[i]) & 0x7FFFFFFF);
+      return bits;
+    } else {
+      const u32 pair = absmax8(words[0]);
+      return absmax2(splat_low(pair), splat_high(pair)) & 0x7FFF0000;
+    }
+  }
+};
+
+// bf16 times `factor` to packed e2m1, ties to even. As a function of the magnitude y, the code is
+// min(2y, y + 2, y / 2 + 4, 7), rounded. One fma rounds each line, by adding a constant whose ulp is that line's step.
+ULPGATE_DEVICE u32 encode_fp4(uint4 x, float factor) {
+  const u32 factors = splat_high(__float_as_uint(factor));
+  const auto magnitudes = [&](u32 pair) {
+    const u32 size = abs2(pair);
+    const u32 halves = fma2(size, factors, both_halves(0x4280));  // 64
+    const u32 ones = fma2(size, factors, both_halves(0x4302));    // 128 + 2
+    const u32 twos = fma2(size, factors, both_halves(0x4384));    // 256 + 8
+    const u32 least = __viaddmin_u16x2(twos, both_halves(0xFF80), __viaddmin_u16x2(halves, both_halves(0x80), ones));
+    return __viaddmin_u16x2(least, both_halves(0x10000 - 0x4300), both_halves(7));
+  };
+  // One byte each for elements 0, 2, 1 and 3 of two pairs.
+  const auto codes = [&](u32 first, u32 second) {
+    return (magnitudes(second) * 256 + magnitudes(first)) | (permute(first, second, 0xFBD9) & 0x08080808);
+  };
+  const u32 low = codes(x.x, x.y);
+  const u32 high = codes(x.z, x.w);
+  return permute(low, high, 0x7632) * 16 + permute(low, high, 0x5410);
+}
+
+// Any format and tie rule. A magnitude that rounds above the largest becomes `overflow_code`.
+ULPGATE_DEVICE u32 encode(float value, const CodeTraits& traits, Ties ties, u32 overflow_code) {
+  const float size = fabsf(value);
+  const u32 field = max(__float_as_uint(size) >> 23, traits.least_field);
+  const float steps = size * __uint_as_float((254 + traits.mantissa_bits - field) << 23);
+  const float nearest = rintf(steps);
+  const bool is_tie = fabsf(steps - nearest) == 0.5F && ties != Ties::kEven;
+  const float rounded = is_tie ? steps + (ties == Ties::kAway ? 0.5F : -0.5F) : nearest;
+  u32 code = ((field - traits.least_field) << traits.mantissa_bits) + __float2uint_rz(rounded);
+  if (code > traits.largest_code) code = overflow_code;
+  const bool is_signed = (__float_as_uint(value) >> 31) != 0 && (code != 0 || traits.has_negative_zero);
+  return code | (is_signed ? traits.sign_bit : 0);
+}
+
+// One code a byte. `value(i)` gives element i, already scaled.
+template <class Value>
+ULPGATE_DEVICE uint2 encode_bytes(Value value, const CodeTraits& traits, Ties ties, u32 overflow_code) {
+  u32 words[2] = {};
+  ULPGATE_UNROLL for (int i = 0; i < 8; ++i) words[i / 4] |= encode(value(i), traits, ties, overflow_code) << i % 4 * 8;
+  return {words[0], words[1]};
+}
+
+// The same by the hardware, for e4m3fn and e5m2 only: ties to even, saturating.
+template <class Value>
+ULPGATE_DEVICE uint2 convert_to_fp8(Value value, bool is_e5m2) {
+  u16 pairs[4];
+  ULPGATE_UNROLL for (int i = 0; i < 4; ++i) {
+    const float low = value(2 * i);
+    const float high = value(2 * i + 1);
+    if (is_e5m2) {
+      asm("cvt.rn.satfinite.e5m2x2.f32 %0, %1, %2;" : "=h"(pairs[i]) : "f"(high), "f"(low));
+    } else {
+      asm("cvt.rn.satfinite.e4m3x2.f32 %0, %1, %2;" : "=h"(pairs[i]) : "f"(high), "f"(low));
+    }
+  }
+  return {permute(pairs[0], pairs[1], 0x5410), permute(pairs[2], pairs[3], 0x5410)};
+}
+
+// The first `count` of up to kBytes bytes, at any alignment.
+template <u32 kBytes>
+ULPGATE_DEVICE void store_codes(u8* to, uint2 codes, int count) {
+  if (count >= static_cast<int>(kBytes) && reinterpret_cast<uintptr_t>(to) % kBytes == 0) {
+    if (kBytes == 4) *reinterpret_cast<u32*>(to) = codes.x;
+    if (kBytes == 8) *reinterpret_cast<uint2*>(to) = codes;
+    return;
+  }
+  ULPGATE_UNROLL for (int i = 0; i < static_cast<int>(kBytes); ++i) {
+    if (i < count) to[i] = static_cast<u8>((i < 4 ? codes.x : codes.y) >> i % 4 * 8);
+  }
+}
+
+// x / divisor by one multiplication. Exact while x * divisor is below 2^64.
+struct Divider {
+  u64 inverse;  // 0 stands for a divisor of 1
+
+  explicit Divider(u64 divisor) : inverse(divisor <= 1 ? 0 : ~u64{0} / divisor + 1) {}
+  ULPGATE_DEVICE u64 quotient(u64 x) const { return inverse == 0 ? x : __umul64hi(x, inverse); }
+};
+
+}  // namespace ulpgate::kernels::sm90
