@@ -34,6 +34,15 @@ struct GemmArguments {
   bool c_is_f32 = false;
 };
 
+// The stride of a single row means nothing, so it is taken as dense.
+constexpr int64_t a_stride_bytes(const GemmArguments& arguments) {
+  if (arguments.variant == GemmVariant::kA4w4) return arguments.m > 1 ? arguments.a_stride : arguments.k / 2;
+  return 2 * (arguments.m > 1 ? arguments.a_stride : arguments.k);
+}
+
+// True for the rules that only add a carry to the block's maximum, and never saturate an element.
+constexpr bool is_carry(ScaleRule rule) { return rule != ScaleRule::kFloor && rule != ScaleRule::kNearest; }
+
 struct QuantArguments {
   CodeFormat format = CodeFormat::kE2m1;
   int64_t m = 0;

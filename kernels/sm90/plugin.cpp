@@ -34,8 +34,7 @@ class Catalogue {
   Catalogue() {
     gemm_names_.reserve(gemm_configs().size());
     for (const GemmConfig& config : gemm_configs()) {
-      // The gap counts bytes in a4w4 and bf16 otherwise; 16 of either keep rows aligned.
-      gemm_configs_.push_back({gemm_names_.emplace_back(config.name()).c_str(), config.needs_aligned_a() ? "a_gap % 16 == 0" : nullptr});
+      gemm_configs_.push_back({gemm_names_.emplace_back(config.name()).c_str(), config.domain()});
     }
     for (const QuantShape& shape : kQuantShapes) quant_configs_.push_back({shape.name, nullptr});
 

@@ -1,8 +1,11 @@
-// The GEMM for short K, where the time is all latency.
+// The GEMM for short K, where the time is all latency and every instruction before the first load counts.
 //
 // A block computes kDirectShapes[kShape]. Each of its 8 warps takes 64 of every 512 of K, and loads both operands
 // straight into mma.sync's registers; two lanes share an MX block. Only the sums pass through shared memory.
+// Tokens and rows past the end stand in for the last ones, and their results are dropped.
 #pragma once
+
+#include <type_traits>
 
 #include "kernels/sm90/gemm/output.cuh"
 #include "kernels/sm90/gemm/planner.hpp"
@@ -12,30 +15,68 @@ namespace ulpgate::kernels::sm90 {
 
 inline constexpr u32 kDirectWarps = 8;
 
-// Half an MX block of each of a lane's two rows, and their scales.
-template <GemmVariant kVariant>
-struct DirectWeights {
-  uint2 codes[2];
-  uint2 scale_words;
+// Half an MX block of one token.
+template <GemmVariant kVariant, bool kIsLean>
+struct DirectActivations {
+  uint4 words[2];
 
-  ULPGATE_DEVICE void load(const Problem& p, u32 first_row, u32 block, u32 lane) {
-    const u32 rows[2] = {clamped_row<kVariant>(p, first_row, lane / 4 * 2), clamped_row<kVariant>(p, first_row, lane / 4 * 2 + 1)};
-    const u8* first = weight_codes<kVariant>(p, rows[0], block) + lane % 2 * 8;
-    codes[0] = load8(first);
-    if constexpr (kVariant == kPreshuffled) {
-      codes[1] = load8(first + 16);
-      const u8* scale = weight_scale<kVariant>(p, rows[0], block);
-      scale_words = {load1(scale), load1(scale + 4)};
+  ULPGATE_DEVICE void load(const Problem& p, u32 token, u32 half_block) {
+    const u64 stride = kIsLean ? static_cast<u32>(p.a_stride_bytes) : p.a_stride_bytes;
+    const u8* from = p.a + half_block * (kVariant == kA4w4 ? 8 : 32) + token * stride;
+    if constexpr (kVariant == kA4w4) {
+      const uint2 codes = kIsLean ? load8(from) : uint2{unaligned_word(from), unaligned_word(from + 4)};
+      words[0] = {codes.x, codes.y, load1(p.a_scale + (u64{token} * p.blocks + half_block / 2)), 0};
     } else {
-      codes[1] = load8(weight_codes<kVariant>(p, rows[1], block) + lane % 2 * 8);
-      scale_words = {load1(weight_scale<kVariant>(p, rows[0], block)), load1(weight_scale<kVariant>(p, rows[1], block))};
+      ULPGATE_UNROLL for (int i = 0; i < 2; ++i, from += 16) {
+        words[i] = kIsLean ? load16(from) : uint4{unaligned_word(from), unaligned_word(from + 4), unaligned_word(from + 8), unaligned_word(from + 12)};
+      }
     }
   }
 
-  ULPGATE_DEVICE u32 factors() const {
-    const u32 scales = scale_words.y * 0x10000 + scale_words.x;
-    return spare_zero_blocks(weight_factors(scales), scales, codes[0].x | codes[0].y, codes[1].x | codes[1].y);
+  ULPGATE_DEVICE void convert(const Problem& p) {
+    if constexpr (kVariant == kA4w4) {
+      words[1] = raise_codes(words[0].y, words[0].z);
+      words[0] = raise_codes(words[0].x, words[0].z);
+    } else {
+      make_operands<kVariant, !kIsLean, 2>(p, words);
+    }
   }
+
+ private:
+  static ULPGATE_DEVICE u32 unaligned_word(const u8* from) {
+    if (kVariant == kA4w4) return from[0] | from[1] << 8 | from[2] << 16 | from[3] << 24;
+    const auto* halves = reinterpret_cast<const u16*>(from);
+    return halves[0] | halves[1] << 16;
+  }
+};
+
+// Half an MX block of each of a lane's two rows, and their scales.
+template <GemmVariant kVariant, bool kIsLean>
+struct DirectWeights {
+  uint2 codes[2];
+  u32 scale[2];
+
+  // Rows 2 * pair and the next, of the 16 in `tile`.
+  ULPGATE_DEVICE void load(const Problem& p, u32 tile, u32 pair, u32 half_block) {
+    const u32 block = half_block / 2;
+    if constexpr (kVariant == kPreshuffled) {
+      // The lane's part of each address comes first, as it is the same for every tile.
+      using Offset = std::conditional_t<kIsLean, u32, u64>;
+      const u32 inside = min(tile, p.last_tile);
+      const u8* from = p.b + (Offset{block} * 256 + pair * 32 + half_block % 2 * 8 + Offset{inside} * p.blocks * 256);
+      const u8* scales = p.b_scale + (static_cast<u32>(shuffled_scale_offset(pair * 2, block, 0)) + (Offset{inside / 2} * p.scale_tiles * 256 + inside % 2));
+      ULPGATE_UNROLL for (int i = 0; i < 2; ++i) codes[i] = load8(from + 16 * i);
+      ULPGATE_UNROLL for (int i = 0; i < 2; ++i) scale[i] = load1(scales + 4 * i);
+    } else {
+      ULPGATE_UNROLL for (int i = 0; i < 2; ++i) {
+        const u32 row = min(tile * 16 + pair * 2 + i, p.n - 1);
+        codes[i] = load8(weight_codes<kVariant>(p, row, block) + half_block % 2 * 8);
+        scale[i] = load1(weight_scale<kVariant>(p, row, block));
+      }
+    }
+  }
+
+  ULPGATE_DEVICE u32 scales() const { return scale[1] * 0x10000 + scale[0]; }
 };
 
 template <GemmVariant kVariant, int kShape>
@@ -48,50 +89,61 @@ __global__ void __launch_bounds__(kDirectWarps * 32, 1) direct_gemm(const __grid
   const u32 lane = threadIdx.x % 32;
   const u32 warp = threadIdx.x / 32;
   const u32 first_token = blockIdx.y * kTile.tokens;
-  const u32 first_row = blockIdx.x * kTile.rows;
+  const u32 first_tile = blockIdx.x * kRowTiles;
 
+  DirectActivations<kVariant, kTile.is_lean> a[kTokenTiles];
+  DirectWeights<kVariant, kTile.is_lean> weights[kRowTiles];
   float4 sums[kRowTiles][kTokenTiles] = {};
-#pragma unroll 1
-  for (u32 first_block = 0; first_block < p.blocks; first_block += 2 * kDirectWarps) {
-    // Past the end of K a lane reads the last block again, with weights of zero.
-    const u32 wanted = first_block + warp * 2 + lane / 2 % 2;
-    const u32 block = min(wanted, p.blocks - 1);
 
-    // All loads leave before the first use, the activations first.
-    uint4 a[kTokenTiles][2];
-    ULPGATE_UNROLL for (u32 t = 0; t < kTokenTiles; ++t) {
-      const u32 token = min(first_token + t * 8 + lane / 4, p.m - 1);
-      ULPGATE_UNROLL for (u32 j = 0; j < 2; ++j) {
-        a[t][j] = load_activations<kVariant, kTile.needs_aligned_a>(p, token, block, lane % 2 * 2 + j);
+  // Past the end of K a lane reads the last half block again, and gives it weights of zero. Where K is a multiple
+  // of 64 that is all lanes of a warp or none, and the warp just sits out.
+  constexpr bool kSitsOut = kVariant == kPreshuffled;
+  const auto load = [&](u32 wanted) {
+    const u32 half_block = kSitsOut ? wanted : min(wanted, 2 * p.blocks - 1);
+    ULPGATE_UNROLL for (u32 t = 0; t < kTokenTiles; ++t) a[t].load(p, min(first_token + t * 8 + lane / 4, p.last_token), half_block);
+    ULPGATE_UNROLL for (u32 r = 0; r < kRowTiles; ++r) weights[r].load(p, first_tile + r, lane / 4, half_block);
+  };
+  const auto multiply = [&](u32 wanted) {
+    ULPGATE_UNROLL for (auto& of_token : a) of_token.convert(p);
+    u32 factors[kRowTiles];
+    bool is_unusual = !kSitsOut && wanted >= 2 * p.blocks;
+    ULPGATE_UNROLL for (u32 r = 0; r < kRowTiles; ++r) {
+      factors[r] = weight_factors(weights[r].scales());
+      is_unusual |= has_infinite_factor(factors[r]);
+    }
+    if (__builtin_expect(__any_sync(kAllLanes, is_unusual), 0)) {
+      ULPGATE_UNROLL for (u32 r = 0; r < kRowTiles; ++r) {
+        const uint2* codes = weights[r].codes;
+        factors[r] = spare_zero_blocks(factors[r], weights[r].scales(), codes[0].x | codes[0].y, codes[1].x | codes[1].y);
+        if (wanted >= 2 * p.blocks) factors[r] = 0;
       }
     }
-    DirectWeights<kVariant> weights[kRowTiles];
-    ULPGATE_UNROLL for (u32 r = 0; r < kRowTiles; ++r) weights[r].load(p, first_row + r * 16, block, lane);
-
-    make_operands<kVariant>(p, a, /*swap=*/false, [](u32 first, u32 second) {
-      const u32 own = absmax2(first, second);
-      const u32 both = absmax2(own, __shfl_xor_sync(kAllLanes, own, 1));
-      return absmax2(splat_low(both), splat_high(both));
-    });
     ULPGATE_UNROLL for (u32 r = 0; r < kRowTiles; ++r) {
       const uint2* codes = weights[r].codes;
-      const u32 factors = wanted < p.blocks ? weights[r].factors() : 0;
-      const WeightSteps words[2] = {{codes[0].x, codes[1].x, factors}, {codes[0].y, codes[1].y, factors}};
+      const WeightSteps words[2] = {{codes[0].x, codes[1].x, factors[r]}, {codes[0].y, codes[1].y, factors[r]}};
       ULPGATE_UNROLL for (u32 t = 0; t < kTokenTiles; ++t) {
         ULPGATE_UNROLL for (u32 j = 0; j < 2; ++j) {
-          mma(sums[r][t], words[j].step[0], a[t][j].x, a[t][j].y);
-          mma(sums[r][t], words[j].step[1], a[t][j].z, a[t][j].w);
+          mma(sums[r][t], words[j].step[0], a[t].words[j].x, a[t].words[j].y);
+          mma(sums[r][t], words[j].step[1], a[t].words[j].z, a[t].words[j].w);
         }
       }
     }
+  };
+
+#pragma unroll 1
+  for (u32 first = warp * 4; first < 2 * p.blocks; first += 4 * kDirectWarps) {
+    load(first + lane % 4);
+    multiply(first + lane % 4);
+    if (kTile.is_lean) break;
   }
 
+  const Output<kVariant> output(p, first_token + warp % kTokenTiles * 8, (first_tile + warp / kTokenTiles) * 16 + lane / 4 * 2);
   ULPGATE_UNROLL for (u32 f = 0; f < kRowTiles * kTokenTiles; ++f) partial[warp][f][lane] = sums[f / kTokenTiles][f % kTokenTiles];
   __syncthreads();
   if (warp >= kRowTiles * kTokenTiles) return;
   float4 total[1] = {partial[0][warp][lane]};
   ULPGATE_UNROLL for (u32 w = 1; w < kDirectWarps; ++w) add(total[0], partial[w][warp][lane]);
-  write_results<kVariant>(p, Corner(first_token + warp % kTokenTiles * 8, first_row + warp / kTokenTiles * 16, lane), total, 1);
+  output.write(total);
 }
 
 }  // namespace ulpgate::kernels::sm90

@@ -10,7 +10,6 @@
 
 #include "kernels/sm90/gemm/problem.cuh"
 #include "kernels/sm90/ptx/bf16x2.cuh"
-#include "kernels/sm90/ptx/memory.cuh"
 
 namespace ulpgate::kernels::sm90 {
 
@@ -54,36 +53,18 @@ struct WeightSteps {
   }
 };
 
-// Eight activations as they lie in memory: bf16, or for a4w4 their codes in x and their scale in y.
-template <GemmVariant kVariant, bool kAligned = true>
-ULPGATE_DEVICE uint4 load_activations(const Problem& p, u32 token, u32 block, u32 word) {
-  const u8* from = p.a + token * p.a_stride_bytes + (block * 4 + word) * (kVariant == kA4w4 ? 4 : 16);
-  if constexpr (kVariant == kA4w4) {
-    const u32 codes = kAligned ? load4(from) : from[0] | from[1] << 8 | from[2] << 16 | from[3] << 24;
-    return {codes, load1(p.a_scale + (u64{token} * p.blocks + block)), 0, 0};
-  } else if constexpr (kAligned) {
-    return load16(from);
-  } else {
-    const auto pair = [&](int i) { return permute(__ldg(reinterpret_cast<const u16*>(from) + i), __ldg(reinterpret_cast<const u16*>(from) + i + 1), 0x5410); };
-    return {pair(0), pair(2), pair(4), pair(6)};
-  }
-}
-
-// 2^56 * x, in operand order. `swap` exchanges results x with y and z with w, at no cost.
-ULPGATE_DEVICE uint4 raise(uint4 x, bool swap) {
+// 2^56 * x, in operand order.
+ULPGATE_DEVICE uint4 raise(uint4 x) {
   constexpr u32 kRaise = both_halves(0x5B80);
-  const u32 first = swap ? 0x7632 : 0x5410;
-  const u32 second = first ^ 0x2222;
-  return {mul2(permute(x.x, x.z, first), kRaise), mul2(permute(x.x, x.z, second), kRaise),
-          mul2(permute(x.y, x.w, first), kRaise), mul2(permute(x.y, x.w, second), kRaise)};
+  return {mul2(permute(x.x, x.z, 0x5410), kRaise), mul2(permute(x.x, x.z, 0x7632), kRaise),
+          mul2(permute(x.y, x.w, 0x5410), kRaise), mul2(permute(x.y, x.w, 0x7632), kRaise)};
 }
 
 // The same from codes: first to their own values, then by 2^(s - 71), which is Inf from s = 199.
-ULPGATE_DEVICE uint4 raise_codes(u32 codes, u32 scale, bool swap) {
+ULPGATE_DEVICE uint4 raise_codes(u32 codes, u32 scale) {
   const u32 factor = splat_low(min(scale + 56, 255U) * 128);
   const uint4 v = unpack(codes, both_halves(0x7E80));
-  return {mul2(swap ? v.y : v.x, factor), mul2(swap ? v.x : v.y, factor), mul2(swap ? v.w : v.z, factor),
-          mul2(swap ? v.z : v.w, factor)};
+  return {mul2(v.x, factor), mul2(v.y, factor), mul2(v.z, factor), mul2(v.w, factor)};
 }
 
 // Rounds to the e2m1 grid without forming codes. Subtracting 64 y and adding it back leaves two significant bits,
@@ -100,37 +81,30 @@ ULPGATE_DEVICE uint4 clamp_magnitudes(uint4 x, u32 limit) {
   return {absmin2(x.x, limit), absmin2(x.y, limit), absmin2(x.z, limit), absmin2(x.w, limit)};
 }
 
-// Turns what load_activations gave into operands, in place. `block_maxima(first, second)` takes the maxima within
-// the two words of a pair, and gives the largest magnitude of each one's MX block, in the low and the high half.
-template <GemmVariant kVariant, int kPairs, class BlockMaxima>
-ULPGATE_DEVICE void make_operands(const Problem& p, uint4 (&x)[kPairs][2], bool swap, BlockMaxima block_maxima) {
-  if constexpr (!quantizes_a(kVariant)) {
-    ULPGATE_UNROLL for (auto& pair : x) {
-      ULPGATE_UNROLL for (uint4& word : pair) word = kVariant == kA4w4 ? raise_codes(word.x, word.y, swap) : raise(word, swap);
-    }
+// Turns bf16 activations of one MX block into operands, in place. kLanes neighbouring lanes share the block.
+// Without kAnyRule the rule must be even, rceil or ceil, which are a carry and no more.
+template <GemmVariant kVariant, bool kAnyRule, int kLanes, int kWords>
+ULPGATE_DEVICE void make_operands(const Problem& p, uint4 (&x)[kWords]) {
+  if constexpr (kVariant == kA16w4) {
+    ULPGATE_UNROLL for (uint4& word : x) word = raise(word);
   } else {
     constexpr u32 kExponents = both_halves(0x7F80);
-    u32 amax[kPairs];
-    u32 four_scales[kPairs];  // as bf16; the least scale is 2^-127
-    ULPGATE_UNROLL for (int i = 0; i < kPairs; ++i) {
-      amax[i] = block_maxima(absmax8(x[i][0]), absmax8(x[i][1]));
-      four_scales[i] = __vmaxu2((amax[i] + p.carry_pair) & kExponents, both_halves(0x0100));
+    u32 amax = absmax8(x[0]);
+    ULPGATE_UNROLL for (int i = 1; i < kWords; ++i) amax = absmax2(amax, absmax8(x[i]));
+    if constexpr (kLanes == 2) amax = absmax2(amax, __shfl_xor_sync(kAllLanes, amax, 1));
+    amax = absmax2(splat_low(amax), splat_high(amax));
+
+    u32 four_scales = (amax + p.carry_pair) & kExponents;  // as bf16
+    if constexpr (kAnyRule) {
+      // `nearest` takes anything above 2^-125 to 2^-124 at least. `floor` leaves values above 6 scales.
+      const u32 lifted = __vminu2((amax + both_halves(0x7F)) & kExponents, both_halves(0x0180));
+      if (p.rounding.lift != 0) four_scales = __vmaxu2(four_scales, lifted);
+      const u32 six_scales = __vmaxu2(four_scales, both_halves(0x0100)) + both_halves(0x40);
+      ULPGATE_UNROLL for (uint4& word : x) word = clamp_magnitudes(word, six_scales);
     }
-    if (p.rule_is_unusual != 0) {
-      ULPGATE_UNROLL for (int i = 0; i < kPairs; ++i) {
-        // `nearest` rounds anything above 2^-125 up to 2^-124 at least. `floor` leaves values above 6 scales.
-        const u32 lifted = __vminu2((amax[i] + both_halves(0x7F)) & kExponents, both_halves(0x0180));
-        if (p.rounding.lift != 0) four_scales[i] = __vmaxu2(four_scales[i], lifted);
-        const u32 six_scales = four_scales[i] + both_halves(0x40);
-        x[i][0] = clamp_magnitudes(x[i][0], splat_low(six_scales));
-        x[i][1] = clamp_magnitudes(x[i][1], splat_high(six_scales));
-      }
-    }
-    ULPGATE_UNROLL for (int i = 0; i < kPairs; ++i) {
-      const u32 one_and_a_half = four_scales[i] + both_halves(0x1B40);  // times 1.5 * 2^54
-      x[i][0] = round_to_grid(raise(x[i][0], swap), splat_low(one_and_a_half));
-      x[i][1] = round_to_grid(raise(x[i][1], swap), splat_high(one_and_a_half));
-    }
+    // Times 1.5 * 2^54. The least scale is 2^-127.
+    const u32 one_and_a_half = __viaddmax_u16x2(four_scales, both_halves(0x1B40), both_halves(0x1B40 + 0x0100));
+    ULPGATE_UNROLL for (uint4& word : x) word = round_to_grid(raise(word), one_and_a_half);
   }
 }
 

@@ -1,72 +1,68 @@
 // Writes a warp's fragments, and replaces each result that is not finite by the f64 sum.
+// A lane's two rows of a fragment are neighbours, so that its results pack into words with no shuffle.
 #pragma once
 
 #include "kernels/sm90/gemm/operands.cuh"
 #include "kernels/sm90/gemm/simple.cuh"
+#include "kernels/sm90/ptx/memory.cuh"
 
 namespace ulpgate::kernels::sm90 {
 
-// Where a lane's part of a run of fragments goes. Fragment t starts 8 * t tokens on.
-struct Corner {
-  u32 token;
-  u32 row;
-
-  ULPGATE_DEVICE Corner(u32 first_token, u32 first_row, u32 lane)
-      : token(first_token + lane % 4 * 2), row(first_row + lane / 4 * 2) {}
-
-  // Of element 0 to 3 of a fragment.
-  ULPGATE_DEVICE u32 token_of(u32 fragment, u32 element) const { return token + 8 * fragment + element % 2; }
-  ULPGATE_DEVICE u32 row_of(u32 element) const { return row + element / 2; }
-};
-
-// Each lane reads back what it stored itself, so no fence is needed.
+// One fragment, element by element, for any output. A call, so that it stays out of the instruction cache.
 template <GemmVariant kVariant>
-ULPGATE_DEVICE void repair(const Problem& p, Corner corner, u32 fragments) {
+__device__ __noinline__ void write_carefully(const Problem& p, u32 first_token, u32 first_row, float4 sums) {
 #pragma unroll 1
-  for (u32 index = 0; fragments >> index / 4 != 0; ++index) {
-    const u32 token = corner.token_of(index / 4, index % 4);
-    const u32 row = corner.row_of(index % 4);
-    bool is_lost = false;
-    if ((fragments >> index / 4 & 1) != 0 && token < p.m && row < p.n) {
-      const u32 top_half = *reinterpret_cast<const u16*>(output_at(p, token, row) + (p.c_is_f32 != 0 ? 2 : 0));
-      is_lost = (top_half & 0x7F80) == 0x7F80;
-    }
-    for (u32 lanes = __ballot_sync(kAllLanes, is_lost); lanes != 0; lanes &= lanes - 1) {
+  for (u32 i = 0; i < 4; ++i, sums = {sums.y, sums.z, sums.w, 0}) {
+    const u32 token = first_token + i % 2;
+    const u32 row = first_row + i / 2;
+    const bool is_inside = token <= p.last_token && row < p.n;
+    float value = sums.x * kResultFactor;
+    for (u32 lanes = __ballot_sync(kAllLanes, is_inside && !isfinite(value)); lanes != 0; lanes &= lanes - 1) {
       const int lane = __ffs(static_cast<int>(lanes)) - 1;
       const float sum = exact_sum<kVariant>(p, __shfl_sync(kAllLanes, token, lane), __shfl_sync(kAllLanes, row, lane));
-      if (threadIdx.x % 32 == lane) store_output(p, token, row, sum);
+      if (threadIdx.x % 32 == lane) value = sum;
     }
+    if (is_inside) store_output(p, token, row, value);
   }
 }
 
-// Writes the fragments whose bits are set in `fragments`, which is the same in all lanes.
-template <GemmVariant kVariant, int kFragments>
-ULPGATE_DEVICE void write_results(const Problem& p, Corner corner, const float4 (&sums)[kFragments], u32 fragments) {
-  u32 probe = 0;  // zero times each result: NaN unless all are finite
-  if (p.stores_pairs != 0) {
-    u8* const first = p.c + corner.token * p.c_stride_bytes + u64{corner.row} * 2;
-    const int tokens_left = corner.row < p.n ? static_cast<int>(p.m - corner.token) : 0;
+// Where a lane's part of a run of fragments goes; fragment t starts 8 * t tokens on. It is set up while loads are
+// in flight, so that little is left to do after the products.
+template <GemmVariant kVariant>
+class Output {
+ public:
+  // `row` is the first of the lane's two.
+  ULPGATE_DEVICE Output(const Problem& p, u32 first_token, u32 row)
+      : p_(p), token_(first_token + threadIdx.x % 4 * 2), row_(row), stride_(static_cast<u32>(p.c_stride_bytes)) {
+    first_ = p.c + (u64{token_} * stride_ + u64{row} * 2);
+    tokens_left_ = row < p.n && p.stores_pairs != 0 ? static_cast<int>(p.last_token + 1 - token_) : 0;
+    probe_ = p.stores_pairs != 0 ? 0 : both_halves(0x7FFF);
+    asm volatile("" : "+l"(first_), "+r"(tokens_left_), "+r"(probe_));
+  }
+
+  template <int kFragments>
+  ULPGATE_DEVICE void write(const float4 (&sums)[kFragments]) const {
+    u32 probe = probe_;  // plus zero times each result: NaN unless all are finite
     ULPGATE_UNROLL for (int t = 0; t < kFragments; ++t) {
-      if ((fragments >> t & 1) == 0) continue;
       const u32 pairs[2] = {to_bf16x2(sums[t].x * kResultFactor, sums[t].z * kResultFactor),
                             to_bf16x2(sums[t].y * kResultFactor, sums[t].w * kResultFactor)};
       ULPGATE_UNROLL for (int i = 0; i < 2; ++i) {
-        if (8 * t + i < tokens_left) *reinterpret_cast<u32*>(first + (8 * t + i) * p.c_stride_bytes) = pairs[i];
+        store4_if(8 * t + i < tokens_left_, first_ + u64{stride_} * (8 * t + i), pairs[i]);
         probe = fma2(pairs[i], 0, probe);
       }
     }
-  } else {
-    ULPGATE_UNROLL for (int t = 0; t < kFragments; ++t) {
-      if ((fragments >> t & 1) == 0) continue;
-      const float values[4] = {sums[t].x, sums[t].y, sums[t].z, sums[t].w};
-      ULPGATE_UNROLL for (int i = 0; i < 4; ++i) {
-        const u32 token = corner.token_of(t, i);
-        if (token < p.m && corner.row_of(i) < p.n) store_output(p, token, corner.row_of(i), values[i] * kResultFactor);
-        probe = fma2(to_bf16x2(values[i] * kResultFactor, 0), 0, probe);
-      }
-    }
+    if (!__any_sync(kAllLanes, probe != 0)) return;
+    ULPGATE_UNROLL for (int t = 0; t < kFragments; ++t) write_carefully<kVariant>(p_, token_ + 8 * t, row_, sums[t]);
   }
-  if (__builtin_expect(__any_sync(kAllLanes, probe != 0), 0)) repair<kVariant>(p, corner, fragments);
-}
+
+ private:
+  const Problem& p_;
+  u32 token_;
+  u32 row_;
+  u32 stride_;
+  u8* first_;
+  int tokens_left_;
+  u32 probe_;
+};
 
 }  // namespace ulpgate::kernels::sm90

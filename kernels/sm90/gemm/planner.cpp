@@ -2,6 +2,12 @@
 
 namespace ulpgate::kernels::sm90 {
 
+GemmConfig::Tile GemmConfig::tile() const {
+  if (method == GemmMethod::kDirect) return {kDirectShapes.at(shape).tokens, kDirectShapes.at(shape).rows};
+  if (method == GemmMethod::kTiled) return {kTiledShapes.at(shape).tokens, kTiledShapes.at(shape).rows};
+  return {1, 8};
+}
+
 std::string GemmConfig::name() const {
   const auto tile = [](const auto& of) { return std::to_string(of.tokens) + "x" + std::to_string(of.rows); };
   if (method == GemmMethod::kSimple) return "simple";
@@ -9,15 +15,20 @@ std::string GemmConfig::name() const {
   return "tiled" + std::to_string(shape) + "_" + tile(kTiledShapes.at(shape)) + "_k" + std::to_string(splits);
 }
 
-bool GemmConfig::needs_aligned_a() const {
-  return method == GemmMethod::kTiled || (method == GemmMethod::kDirect && kDirectShapes.at(shape).needs_aligned_a);
+// The gap counts bytes in a4w4 and bf16 otherwise; 16 of either keep rows aligned.
+const char* GemmConfig::domain() const {
+  if (method == GemmMethod::kTiled) return "k >= 32 && a_gap % 16 == 0";
+  if (method == GemmMethod::kSimple || !kDirectShapes.at(shape).is_lean) return "";
+  return "k >= 32 && k <= 512 && n < 8388608 && a_gap % 16 == 0 && a_gap < 2000000000 && rule in even,rceil,ceil";
 }
 
 bool GemmConfig::takes(const GemmArguments& arguments) const {
-  const int64_t stride_bytes = arguments.a_stride * (arguments.variant == GemmVariant::kA4w4 ? 1 : 2);
-  const bool a_is_aligned = is_aligned(arguments.a, 16) && (stride_bytes % 16 == 0 || arguments.m <= 1);
-  const bool b_is_aligned = is_aligned(arguments.b, 16) && is_aligned(arguments.b_scale, 8);
-  return method == GemmMethod::kSimple || (b_is_aligned && (a_is_aligned || !needs_aligned_a()));
+  if (method == GemmMethod::kSimple) return true;
+  if (!is_aligned(arguments.b, 16) || !is_aligned(arguments.b_scale, 16)) return false;
+  if (method == GemmMethod::kDirect && !kDirectShapes.at(shape).is_lean) return true;
+  const int64_t stride = a_stride_bytes(arguments);
+  if (arguments.k == 0 || !is_aligned(arguments.a, 16) || stride % 16 != 0) return false;
+  return method == GemmMethod::kTiled || (arguments.k <= 512 && arguments.n < 1 << 23 && stride < int64_t{1} << 32 && is_carry(arguments.rule));
 }
 
 const std::vector<GemmConfig>& gemm_configs() {

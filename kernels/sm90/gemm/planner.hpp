@@ -14,41 +14,43 @@ namespace ulpgate::kernels::sm90 {
 struct DirectShape {
   int tokens;
   int rows;
-  bool needs_aligned_a = true;
+  // A lean one takes K up to 512, aligned rows of A, and the rules even, rceil and ceil. The other takes anything.
+  bool is_lean = true;
 };
 
 inline constexpr std::array<DirectShape, 7> kDirectShapes{{{8, 16}, {8, 32}, {16, 32}, {16, 48}, {32, 32}, {16, 64}, {16, 16, false}}};
 
-// What one block of tiled_gemm computes, and with what. A chunk is 128 of K.
+// What one block of tiled_gemm computes, and with what. A stage is 256 of K.
 struct TiledShape {
   int tokens;
-  int rows;          // 64 for each multiplying warpgroup
-  int quantizers;    // warps that make the activation operand
-  int stages;        // chunks of activations in shared memory
-  int depth;         // chunks of weights in shared memory
-  int early;         // of those, how many are asked for before the first activations are there
-  int max_splits;    // of K, over a cluster; bounded by the room for partial sums
+  int rows;        // 64 for each multiplying warpgroup
+  int quantizers;  // warps that make the activation operand
+  int stages;      // in shared memory
+  int ahead;       // stages on their way at once
+  int pending;     // groups of wgmmas in flight while the next is unpacked
+  int max_splits;  // of K, over a cluster; bounded by the room for partial sums
   int blocks_per_sm;
+  bool takes_turns = false;  // at the last chunk, to hide the exchange of sums
 };
 
 inline constexpr std::array<TiledShape, 17> kTiledShapes{{
-    {16, 64, 8, 8, 8, 7, 8, 2},
-    {16, 64, 8, 8, 8, 3, 8, 2},
-    {16, 64, 8, 8, 4, 3, 8, 2},
-    {16, 64, 4, 8, 8, 3, 8, 3},
-    {16, 128, 8, 8, 8, 3, 8, 1},
-    {16, 192, 8, 8, 4, 3, 8, 1},
-    {32, 64, 8, 4, 4, 3, 8, 2},
-    {32, 128, 8, 4, 4, 3, 8, 1},
-    {32, 192, 4, 4, 4, 3, 4, 1},
-    {64, 64, 8, 4, 4, 3, 4, 1},
-    {64, 128, 8, 4, 4, 3, 8, 1},
-    {64, 128, 8, 4, 8, 2, 4, 1},
-    {64, 128, 8, 4, 4, 1, 4, 1},
-    {64, 192, 8, 4, 4, 3, 4, 1},
-    {64, 192, 8, 4, 4, 1, 4, 1},
-    {64, 192, 4, 4, 4, 1, 4, 1},
-    {128, 128, 8, 4, 4, 2, 2, 1},
+    {16, 64, 4, 4, 2, 2, 8, 2},
+    {16, 128, 4, 5, 2, 2, 8, 1},
+    {16, 128, 4, 5, 3, 2, 8, 1},
+    {16, 128, 4, 5, 3, 1, 8, 1},
+    {16, 128, 8, 6, 2, 2, 8, 1},
+    {16, 192, 4, 4, 2, 2, 8, 1},
+    {32, 64, 8, 4, 2, 1, 8, 2},
+    {32, 128, 8, 4, 2, 2, 8, 1},
+    {64, 64, 8, 4, 2, 2, 4, 1},
+    {64, 128, 8, 4, 2, 2, 4, 1},
+    {64, 128, 8, 4, 1, 2, 4, 1},
+    {64, 128, 8, 4, 2, 2, 4, 1, true},
+    {64, 128, 8, 4, 2, 1, 4, 1, true},
+    {64, 192, 8, 3, 1, 2, 4, 1},
+    {64, 192, 8, 3, 1, 1, 4, 1},
+    {64, 192, 8, 3, 1, 2, 4, 1, true},
+    {64, 192, 8, 3, 1, 1, 4, 1, true},
 }};
 
 enum class GemmMethod : uint8_t { kSimple, kDirect, kTiled };
@@ -58,8 +60,15 @@ struct GemmConfig {
   int shape = 0;  // an index into the method's table
   int splits = 1;
 
+  struct Tile {
+    int tokens;
+    int rows;
+  };
+
+  Tile tile() const;  // of one block
   std::string name() const;  // "tiled_64x128_k2"
-  bool needs_aligned_a() const;
+  // The cases that it takes when tensors are aligned, as a kernel domain; `takes` is the test on real arguments.
+  const char* domain() const;
   bool takes(const GemmArguments& arguments) const;
   bool operator==(const GemmConfig&) const = default;
 };

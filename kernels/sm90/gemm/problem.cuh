@@ -11,27 +11,29 @@ using enum GemmVariant;
 constexpr bool quantizes_a(GemmVariant variant) { return variant == kPreshuffled || variant == kA16wfp4; }
 
 // m, n and 32 * blocks are each below 2^31. Offsets are formed in 64 bits.
+// The first loads need only the first 48 bytes, which share a line of the constant cache.
 struct Problem {
   const u8* a;
   const u8* b;
   const u8* b_scale;
-  u8* c;
   u64 a_stride_bytes;
-  u64 c_stride_bytes;
-  u32 m;
-  u32 n;
+  u32 last_token;   // m - 1
+  u32 last_tile;    // of 16 rows of shuffled weights
   u32 blocks;       // MX blocks in a row
   u32 scale_tiles;  // tiles of scale_e8m0 in a row
-  // The scale rule: its carry on a pair of bf16, and whether it needs more than that (floor and nearest do).
-  u32 carry_pair;
-  u32 rule_is_unusual;
-  u32 stores_pairs;  // c is bf16, and neighbouring columns can be written as one aligned word
-  u32 c_is_f32;
-  // Of tiled_gemm: the blocks of a cluster, and how the chunks of K are shared among them.
+  u8* c;
+  u64 c_stride_bytes;
+  u32 n;
+  u32 carry_pair;    // the scale rule's carry, on a pair of bf16
+  u32 stores_pairs;  // c is bf16, neighbouring columns make an aligned word, and the stride fits 32 bits
+  // Of tiled_gemm: the blocks of a cluster, how the stages of K are shared among them, and then the sums.
   u32 splits;
-  u32 split_chunks;
-  u32 longer_splits;   // the first so many take one chunk more
-  u32 splits_inverse;  // x / splits is x * splits_inverse >> 16, for x below 1024
+  u32 split_stages;
+  u32 longer_splits;  // the first so many take one stage more
+  u32 owned_warps;    // whose sums each block adds up
+  u32 owned_inverse;  // warp / owned_warps is warp * owned_inverse >> 16
+  u32 rule_is_carry;
+  u32 c_is_f32;
   const u8* a_scale;
   ScaleRounding rounding;
 };
@@ -47,13 +49,6 @@ template <GemmVariant kVariant>
 ULPGATE_DEVICE const u8* weight_scale(const Problem& p, u32 row, u32 block) {
   if (kVariant == kPreshuffled) return p.b_scale + shuffled_scale_offset(row, block, p.scale_tiles);
   return p.b_scale + (u64{row} * p.blocks + block);
-}
-
-// A lane's two rows of a fragment are neighbours, so that its results pack into words with no shuffle.
-// Rows past the end stand in for the last ones, and their results are dropped.
-template <GemmVariant kVariant>
-ULPGATE_DEVICE u32 clamped_row(const Problem& p, u32 first_row, u32 row_in_tile) {
-  return kVariant == kPreshuffled ? min(first_row, p.n - 16) + row_in_tile : min(first_row + row_in_tile, p.n - 1);
 }
 
 }  // namespace ulpgate::kernels::sm90

@@ -1,191 +1,224 @@
 // The GEMM for long K or many tokens, on wgmma.
 //
-// A block computes kTiledShapes[kShape] over its share of K, in chunks of 128. Its first warps turn activations into
-// operands, 8 tokens of a chunk at a time, and pass them through a ring of stages. Each warp after those streams
-// 16 rows of weights, unpacks them in registers and multiplies. The blocks of a cluster split K.
+// A block computes kTiledShapes[kShape] over its share of K; the blocks of a cluster split K. Its warps have roles:
+// multipliers unpack 16 rows of weights each, in registers; quantizers turn activations into operands, in place,
+// and keep the ring of stages full. Lane t of a quad holds all of MX block t of a chunk, in both operands.
+// The time goes by the count of instructions, so the loops hold as little else as they can.
 #pragma once
 
 #include "kernels/sm90/gemm/output.cuh"
-#include "kernels/sm90/gemm/planner.hpp"
-#include "kernels/sm90/gemm/split_k.cuh"
-#include "kernels/sm90/gemm/weight_ring.cuh"
+#include "kernels/sm90/gemm/tiled_layout.cuh"
 
 namespace ulpgate::kernels::sm90 {
 
 template <GemmVariant kVariant, int kShape>
 class TiledBlock {
  public:
-  static constexpr TiledShape kTile = kTiledShapes[kShape];
-  static constexpr u32 kFragments = kTile.tokens / 8;  // of a warp; also the pieces of a chunk of activations
-  static constexpr u32 kMultipliers = kTile.rows / 16;
-  static constexpr u32 kQuantizers = kTile.quantizers;
-  static constexpr u32 kStages = kTile.stages;
-  static constexpr u32 kDepth = kTile.depth;
-  static constexpr u32 kEarly = kTile.early;
-  static constexpr u32 kThreads = (kQuantizers + kMultipliers) * 32;
-  static constexpr u32 kSlabBytes = kTile.tokens * 128;
-  static_assert(kQuantizers % 4 == 0, "warpgroups start at multiples of 4 warps");
-  static_assert(kQuantizers <= kFragments * kStages, "a quantizer must not run two phases ahead of a stage's barrier");
-  static_assert(kEarly < kDepth);
+  using Layout = TiledLayout<kVariant, kShape>;
+  static constexpr u32 kPieces = Layout::kPieces;
+  static constexpr u32 kStages = Layout::kStages;
+  static constexpr u32 kAhead = Layout::kTile.ahead;
+  static constexpr u32 kPending = Layout::kTile.pending;
+  static_assert(kAhead + 2 <= kStages, "a quantizer that waits for a free slot must still be a stage ahead");
 
-  // The inbox of split_k.cuh follows it.
-  struct alignas(16) Shared {
-    u8 activations[kStages][2][kSlabBytes];
-    WeightSlot weights[kMultipliers][kDepth];
-    u64 filled[kStages];
-    u64 drained[kStages];
-    u64 received[kMultipliers];
-  };
+  ULPGATE_DEVICE TiledBlock(const TiledMaps& maps, const Problem& p, Layout& shared)
+      : maps_(maps),
+        p_(p),
+        shared_(shared),
+        first_stage_(blockIdx.z * p.split_stages + min(blockIdx.z, p.longer_splits)),
+        stages_(p.split_stages + (blockIdx.z < p.longer_splits ? 1 : 0)) {}
 
-  static constexpr u32 shared_bytes(u32 splits) { return sizeof(Shared) + inbox_bytes(kMultipliers * kFragments, splits); }
-
-  ULPGATE_DEVICE TiledBlock(const Problem& p, Shared& shared) : p_(p), shared_(shared) {
-    first_row_ = blockIdx.x * kTile.rows;
-    first_chunk_ = split_ * p.split_chunks + min(split_, p.longer_splits);
-    chunks_ = p.split_chunks + (split_ < p.longer_splits ? 1 : 0);
+  // Four warps share it, so that the first copies leave at once. An if-else chain would become a slow jump table.
+  ULPGATE_DEVICE void set_up(u32 warp) const {
+    if (warp == 0 && elect()) {
+      ULPGATE_UNROLL for (u32 half = 0; half < 2; ++half) {
+        shared_.raw()[half].init(1);
+        publish_barriers();
+        if (stages_ > 0) shared_.load_activations(maps_, 0, first_stage_, half);
+      }
+    }
+    if (warp == 1 && elect()) {
+      shared_.weights()[0].init(1);
+      publish_barriers();
+      if (stages_ > 0) shared_.load_weights(maps_, 0, first_stage_);
+    }
+    if (warp == 2 && elect()) {
+      prefetch_map(maps_.b);
+      ULPGATE_UNROLL for (u32 i = 2; i < 2 * kStages; ++i) shared_.raw()[i].init(1);
+      ULPGATE_UNROLL for (u32 i = 1; i < kStages; ++i) shared_.weights()[i].init(1);
+      ULPGATE_UNROLL for (u32 i = 0; i < kStages; ++i) shared_.drained()[i].init(Layout::kMultipliers);
+      publish_barriers();
+    }
+    if (warp == 3 && elect()) {
+      ULPGATE_UNROLL for (u32 i = 0; i < 2 * kStages; ++i) shared_.ready()[i].init(kPieces);
+      ULPGATE_UNROLL for (u32 i = 0; i < Layout::kMultipliers; ++i) shared_.received()[i].init(1);
+      publish_barriers();
+    }
   }
 
-  // Lane (token, word) holds that word of all four MX blocks of a chunk. Two pieces are always in flight.
+  // One lane calls it for the block's stage `i`. Stages are asked for only kAhead in advance: all at once would put
+  // every block's first stage behind other blocks' later ones.
+  ULPGATE_DEVICE void load_stage(u32 i) const {
+    const u32 slot = i % kStages;
+    if (i >= kStages) shared_.drained()[slot].wait((i / kStages - 1) % 2);
+    ULPGATE_UNROLL for (u32 half = 0; half < 2; ++half) shared_.load_activations(maps_, slot, first_stage_ + i, half);
+    shared_.load_weights(maps_, slot, first_stage_ + i);
+  }
+
+  // Each lane takes one MX block. Unit 4 * j + i of a token then holds pair i of word j, for the four blocks.
+  template <bool kAnyRule>
   ULPGATE_DEVICE void quantize(u32 warp) const {
-    const u32 pieces = chunks_ * kFragments;
-    uint4 ahead[2][2][2] = {};
-    ULPGATE_UNROLL for (u32 i = 0; i < 2; ++i) load_piece(ahead[i], warp, warp + i * kQuantizers);
-    if (warp == 0 && elect()) init_barriers();
-    start_together();
+    const u32 lane = threadIdx.x % 32;
+    const u32 from = Layout::raw_offset(lane);
+    const u32 to = lane % 8 * 128 + (lane / 8 ^ lane % 8) * 16;
+    RingPosition<kStages * 2 * kPieces> at{.slot = warp};
 #pragma unroll 1
-    for (u32 first = warp; first < pieces; first += 2 * kQuantizers) {
-      ULPGATE_UNROLL for (u32 i = 0; i < 2; ++i) {
-        const u32 piece = first + i * kQuantizers;
-        if (piece >= pieces) break;
-        store_piece(ahead[i], warp, piece);
-        load_piece(ahead[i], warp, piece + 2 * kQuantizers);
+    for (u32 piece = warp; piece < stages_ * 2 * kPieces; piece += Layout::kQuantizers, at.advance(Layout::kQuantizers)) {
+      const u8* bytes = shared_.activations[at.slot];
+      uint4 x[4];
+      if constexpr (kVariant == kA4w4) read_packed(piece, x);
+      shared_.raw()[at.slot / kPieces].wait(at.parity);
+      if constexpr (kVariant != kA4w4) {
+        ULPGATE_UNROLL for (u32 j = 0; j < 4; ++j) x[j] = *reinterpret_cast<const uint4*>(bytes + (from ^ j * 16));
+        make_operands<kVariant, kAnyRule, 1>(p_, x);
+        __syncwarp();
       }
+      ULPGATE_UNROLL for (u32 j = 0; j < 4; ++j) store_matrices(shared_address(bytes) + j / 2 * 1024 + (to ^ j % 2 * 64), x[j]);
+      publish_to_matrix_units();
+      __syncwarp();
+      shared_.ready()[at.slot / kPieces].arrive_for_warp();
+      const u32 wanted = piece / (2 * kPieces) + kAhead;
+      if (piece % (2 * kPieces) == wanted % kPieces && wanted < stages_ && elect()) load_stage(wanted);
     }
   }
 
   ULPGATE_DEVICE void multiply(u32 warp) const {
-    const u32 first_row = first_row_ + warp * 16;
-    const WeightRing<kVariant, kDepth> ring(p_, shared_.weights[warp], first_row, first_chunk_, first_chunk_ + chunks_);
-    // Activations are on the critical path, and would queue behind a flood of weights.
-    ULPGATE_UNROLL for (u32 i = 0; i < kEarly; ++i) ring.request(first_chunk_ + i);
-    start_together();
-    if (kEarly < kDepth - 1 && chunks_ > 0) filled()[0].wait(0);
-    ULPGATE_UNROLL for (u32 i = kEarly; i < kDepth - 1; ++i) ring.request(first_chunk_ + i);
+    const u32 lane = threadIdx.x % 32;
+    const u32 row_in_warp = Layout::first_row_of(lane);
+    const u32 row = (blockIdx.x * Layout::kMultipliers + warp) * 16 + row_in_warp;
+    if (kAhead > 1 && warp == 0 && elect()) {
+      for (u32 i = 1; i < min(kAhead, stages_); ++i) load_stage(i);
+    }
+    __syncwarp();
+    const SplitSum<kPieces> split_sum(p_, blockIdx.z, warp, shared_.inbox(), shared_.received()[warp]);
+    u32 plain_scales[4];
+    if constexpr (!Layout::kIsShuffled) read_plain_scales(row, 0, plain_scales);
+    if (p_.splits > 1) cluster_wait();
 
-    float4 sums[kFragments] = {};
+    // Warpgroups take the last chunk in turn, and the one whose sums stay here goes last. So one's sums travel behind
+    // the next one's products.
+    constexpr u32 kGroups = Layout::kMultipliers / 4;
+    constexpr bool kTakesTurns = Layout::kTile.takes_turns && kGroups > 1;
+    const u32 turn = (warp / 4 + 2 * kGroups - 1 - (2 * blockIdx.z + 1) * p_.owned_warps / 8 % kGroups) % kGroups;
+    const u32 turn_stage = p_.splits > 1 ? stages_ - 1 : stages_;
+
+    float4 sums[kPieces] = {};
     pin(sums);
+    RingPosition<kStages> at;
+    u32 last_slot = 0;
 #pragma unroll 1
-    for (u32 i = 0; i < chunks_; ++i) {
-      const WeightChunk weights = ring.take(first_chunk_ + i);
-      ring.request(first_chunk_ + i + kDepth - 1);
-      const uint2 words[4] = {{weights.first_row.x, weights.second_row.x}, {weights.first_row.y, weights.second_row.y},
-                              {weights.first_row.z, weights.second_row.z}, {weights.first_row.w, weights.second_row.w}};
-      const u64 slabs = slab_descriptor(shared_address(shared_.activations[i % kStages]));
-      ULPGATE_UNROLL for (u32 j = 0; j < 4; ++j) {
-        WeightSteps steps(words[j].x, words[j].y, weights.factors);
+    for (u32 i = 0; i < stages_; ++i, last_slot = at.slot, at.advance()) {
+      shared_.weights()[at.slot].wait(at.parity);
+      u32 scales[2];  // for each chunk, with a row in each half
+      if constexpr (Layout::kIsShuffled) {
+        const auto words = *reinterpret_cast<const uint2*>(&shared_.scales[at.slot][warp / 2][lane % 4 * 64 + row_in_warp * 4]);
+        const u32 bytes = permute(words.x, words.y, 0x6420 + warp % 2 * 0x1111);
+        scales[0] = permute(bytes, 0, 0x4240);
+        scales[1] = permute(bytes, 0, 0x4341);
+      } else {
+        ULPGATE_UNROLL for (u32 half = 0; half < 2; ++half) scales[half] = plain_scales[2 * half + 1] * 0x10000 + plain_scales[2 * half];
+        read_plain_scales(row, i + 1, plain_scales);
+      }
+      const auto codes_of = [&](u32 half, u32 second) {
+        return *reinterpret_cast<const uint4*>(&shared_.codes[at.slot][warp][Layout::codes_offset(row_in_warp + second, half * 4 + lane % 4)]);
+      };
+      u32 factors[2] = {weight_factors(scales[0]), weight_factors(scales[1])};
+      if (__any_sync(kAllLanes, has_infinite_factor(factors[0]) || has_infinite_factor(factors[1]))) {
+        ULPGATE_UNROLL for (u32 half = 0; half < 2; ++half) {
+          // Past the end the codes are zero, and the scales are padding that may hold anything.
+          const bool is_inside = row < p_.n && (first_stage_ + i) * kStageBlocks + half * 4 + lane % 4 < p_.blocks;
+          const auto any_bits = [](uint4 codes) { return codes.x | codes.y | codes.z | codes.w; };
+          factors[half] = spare_zero_blocks(factors[half], is_inside ? scales[half] : 0, any_bits(codes_of(half, 0)), any_bits(codes_of(half, 1)));
+        }
+      }
+
+      const u64 slabs = slab_descriptor<kPieceBytes>(shared_address(shared_.activations[at.slot * 2 * kPieces]));
+      uint4 first = codes_of(0, 0);
+      uint4 second = codes_of(0, 1);
+      ULPGATE_UNROLL for (u32 word = 0; word < 8; ++word) {
+        const u32 half = word / 4;
+        WeightSteps steps(first.x, second.x, factors[half]);
+        first = word == 3 ? codes_of(1, 0) : uint4{first.y, first.z, first.w, 0};
+        second = word == 3 ? codes_of(1, 1) : uint4{second.y, second.z, second.w, 0};
         pin(steps.step[0]);
         pin(steps.step[1]);
-        if (j == 0) filled()[i % kStages].wait(i / kStages);
-        const u64 slab = slabs + j / 2 * kSlabBytes / 16 + j % 2 * 4;
+        if (word % 4 == 0) shared_.ready()[at.slot * 2 + half].wait(at.parity);
+        if (kTakesTurns && word == 4) sync_if(i == turn_stage && turn > 0, turn, 256);
+        const u64 slab = slabs + (half * kPieces * kPieceBytes + word / 2 % 2 * 1024 + word % 2 * 64) / 16;
         wgmma_fence();
         wgmma(sums, steps.step[0], slab);
         wgmma(sums, steps.step[1], slab + 2);
         wgmma_commit();
-        wgmma_wait<2>();
-        // Only this chunk's two groups are now in flight, so the stage before it is free.
-        if (j == 1) drained()[(i - 1) % kStages].arrive_for_warp(i > 0);
+        if (kTakesTurns && word == 6) arrive_if(i == turn_stage && turn + 1 < kGroups, turn + 1, 256);
+        wgmma_wait<kPending>();
+        // Only this stage's groups are now in flight, so the one before it is free.
+        if (word + 1 == kPending) shared_.drained()[last_slot].arrive_for_warp(i > 0);
       }
     }
+    const Output<kVariant> output(p_, blockIdx.y * Layout::kTile.tokens, row);
     wgmma_wait<0>();
     pin(sums);
-
-    u32 owned = (1U << kFragments) - 1;
-    if (p_.splits > 1) {
-      owned = add_up_splits(p_, split_, warp, sums, reinterpret_cast<const float4*>(&shared_ + 1), received()[warp]);
-    }
-    write_results<kVariant>(p_, Corner(first_token(), first_row, threadIdx.x % 32), sums, owned);
+    if (split_sum.finish(sums)) output.write(sums);
   }
 
  private:
-  ULPGATE_DEVICE Barrier filled() const { return {shared_address(shared_.filled)}; }
-  ULPGATE_DEVICE Barrier drained() const { return {shared_address(shared_.drained)}; }
-  ULPGATE_DEVICE Barrier received() const { return {shared_address(shared_.received)}; }
-  static ULPGATE_DEVICE u32 first_token() { return blockIdx.y * kTile.tokens; }
-
-  ULPGATE_DEVICE void init_barriers() const {
-    ULPGATE_UNROLL for (u32 i = 0; i < kStages; ++i) {
-      filled()[i].init(kFragments);
-      drained()[i].init(kMultipliers);
+  // The lane's MX block of an a4w4 piece, as operands.
+  ULPGATE_DEVICE void read_packed(u32 piece, uint4 (&x)[4]) const {
+    const u32 token = blockIdx.y * Layout::kTile.tokens + piece % kPieces * 8 + threadIdx.x % 32 / 4;
+    const u32 block = first_stage_ * kStageBlocks + piece / kPieces * 4 + threadIdx.x % 4;
+    uint4 codes{};
+    u32 scale = 0;
+    if (token <= p_.last_token && block < p_.blocks) {
+      codes = load16(p_.a + token * p_.a_stride_bytes + block * 16);
+      scale = load1(p_.a_scale + (u64{token} * p_.blocks + block));
     }
-    ULPGATE_UNROLL for (u32 i = 0; i < kMultipliers; ++i) received()[i].init(1);
-    publish_barriers();
+    const u32 words[4] = {codes.x, codes.y, codes.z, codes.w};
+    ULPGATE_UNROLL for (u32 j = 0; j < 4; ++j) x[j] = raise_codes(words[j], scale);
   }
 
-  // Both roles reach it from their own branch, after their first loads have left.
-  ULPGATE_DEVICE void start_together() const {
-    asm volatile("barrier.sync 0;" ::: "memory");
-    if (p_.splits > 1) cluster_arrive();
-  }
-
-  // The token within the tile. The quads of a quarter warp are 2 tokens apart, which store_piece's swizzle needs.
-  static ULPGATE_DEVICE u32 token_of(u32 warp, u32 piece) {
-    const u32 quad = threadIdx.x % 32 / 4;
-    return (kQuantizers % kFragments == 0 ? warp : piece) % kFragments * 8 + (quad & 4) + quad % 2 * 2 + quad / 2 % 2;
-  }
-
-  ULPGATE_DEVICE void load_piece(uint4 (&x)[2][2], u32 warp, u32 piece) const {
-    if (piece >= chunks_ * kFragments) return;
-    const u32 token = min(first_token() + token_of(warp, piece), p_.m - 1);
-    const u32 first_block = (first_chunk_ + piece / kFragments) * 4;
-    ULPGATE_UNROLL for (u32 t = 0; t < 4; ++t) {
-      x[t / 2][t % 2] = t == 0 || first_block + t < p_.blocks ? load_activations<kVariant>(p_, token, first_block + t, threadIdx.x % 4) : uint4{};
+  // For the block's stage `i`, by chunk and then by row. Past the end it reads the last ones again.
+  ULPGATE_DEVICE void read_plain_scales(u32 row, u32 i, u32 (&scales)[4]) const {
+    ULPGATE_UNROLL for (u32 e = 0; e < 4; ++e) {
+      const u32 block = (first_stage_ + i) * kStageBlocks + e / 2 * 4 + threadIdx.x % 4;
+      scales[e] = load1(weight_scale<kVariant>(p_, min(row + e % 2, p_.n - 1), min(block, p_.blocks - 1)));
     }
   }
 
-  // The 16-byte unit 4 * word + i of a token holds pair i of that word, for the four blocks: one for each lane of a quad.
-  ULPGATE_DEVICE void store_piece(uint4 (&x)[2][2], u32 warp, u32 piece) const {
-    const u32 word = threadIdx.x % 4;
-    const u32 slab = word / 2;
-    // Lanes of the second slab store their pairs in swapped order, which avoids a bank conflict.
-    make_operands<kVariant>(p_, x, /*swap=*/slab == 1, [](u32 first, u32 second) {
-      u32 amax = absmax2(permute(first, second, 0x5410), permute(first, second, 0x7632));
-      ULPGATE_UNROLL for (int distance = 1; distance < 4; distance *= 2) amax = absmax2(amax, __shfl_xor_sync(kAllLanes, amax, distance));
-      return amax;
-    });
-    const u32 chunk = piece / kFragments;
-    if (chunk >= kStages) drained()[chunk % kStages].wait(chunk / kStages - 1);
-    const u32 token = token_of(warp, piece);
-    const u32 offset = token * 128 + ((word % 2 * 4 + slab) ^ token % 8) * 16;
-    const auto unit = [&](u32 i) -> uint4& { return *reinterpret_cast<uint4*>(&shared_.activations[chunk % kStages][slab][offset ^ i * 16]); };
-    unit(0) = {x[0][0].x, x[0][1].x, x[1][0].x, x[1][1].x};
-    unit(1) = {x[0][0].y, x[0][1].y, x[1][0].y, x[1][1].y};
-    unit(2) = {x[0][0].z, x[0][1].z, x[1][0].z, x[1][1].z};
-    unit(3) = {x[0][0].w, x[0][1].w, x[1][0].w, x[1][1].w};
-    publish_to_matrix_units();
-    __syncwarp();
-    filled()[chunk % kStages].arrive_for_warp();
-  }
-
+  const TiledMaps& maps_;
   const Problem& p_;
-  Shared& shared_;
-  u32 split_ = blockIdx.z;  // also the rank in the cluster
-  u32 first_row_;
-  u32 first_chunk_;
-  u32 chunks_;
+  Layout& shared_;
+  u32 first_stage_;
+  u32 stages_;
 };
 
 template <GemmVariant kVariant, int kShape>
-__global__ void __launch_bounds__(TiledBlock<kVariant, kShape>::kThreads, kTiledShapes[kShape].blocks_per_sm)
-    tiled_gemm(const __grid_constant__ Problem p) {
-  using Block = TiledBlock<kVariant, kShape>;
+__global__ void __launch_bounds__(TiledLayout<kVariant, kShape>::kThreads, kTiledShapes[kShape].blocks_per_sm)
+    tiled_gemm(const __grid_constant__ Problem p, const __grid_constant__ TiledMaps maps) {
+  using Layout = TiledLayout<kVariant, kShape>;
   extern __shared__ __align__(1024) u8 shared[];
-  const Block block(p, *reinterpret_cast<typename Block::Shared*>(shared));
+  const TiledBlock<kVariant, kShape> block(maps, p, *reinterpret_cast<Layout*>(shared));
   // Through a shuffle, so that the compiler knows it to be the same in all lanes.
   const u32 warp = __shfl_sync(kAllLanes, threadIdx.x / 32, 0);
-  if (warp < Block::kQuantizers) {
-    block.quantize(warp);
+  block.set_up(warp);
+  __syncthreads();
+  if (p.splits > 1) cluster_arrive();
+
+  if (warp < Layout::kMultipliers) {
+    block.multiply(warp);
+  } else if (!quantizes_a(kVariant) || p.rule_is_carry != 0) {
+    block.template quantize<false>(warp - Layout::kMultipliers);
   } else {
-    block.multiply(warp - Block::kQuantizers);
+    block.template quantize<true>(warp - Layout::kMultipliers);
   }
 }
 

@@ -10,91 +10,92 @@
 
 namespace ulpgate::kernels::sm90 {
 
-struct GemmKernel {
-  void (*function)(Problem);
-  int tokens;
-  int rows;
-  u32 threads;
-  u32 shared_bytes = 0;       // dynamic, for this config
-  u32 most_shared_bytes = 0;  // for any config, so that launches from several threads agree on the attribute
-};
+inline dim3 grid_for(const Problem& p, u32 tokens, u32 rows) { return {ceil_div(p.n, rows), p.last_token / tokens + 1, p.splits}; }
 
-template <GemmVariant kVariant, int kShape>
-GemmKernel direct_kernel(u32 /*splits*/) {
-  return {direct_gemm<kVariant, kShape>, kDirectShapes[kShape].tokens, kDirectShapes[kShape].rows, kDirectWarps * 32};
+template <GemmVariant kVariant>
+cudaError_t launch_simple(Problem p, cudaStream_t stream) {
+  simple_gemm<kVariant><<<grid_for(p, 1, kSimpleRows), kSimpleRows * 32, 0, stream>>>(p);
+  return cudaGetLastError();
 }
 
 template <GemmVariant kVariant, int kShape>
-GemmKernel tiled_kernel(u32 splits) {
-  using Block = TiledBlock<kVariant, kShape>;
-  constexpr u32 kMostBytes = [] {
+cudaError_t launch_direct(Problem p, cudaStream_t stream) {
+  const dim3 grid = grid_for(p, kDirectShapes[kShape].tokens, kDirectShapes[kShape].rows);
+  direct_gemm<kVariant, kShape><<<grid, kDirectWarps * 32, 0, stream>>>(p);
+  return cudaGetLastError();
+}
+
+template <GemmVariant kVariant, int kShape>
+cudaError_t launch_tiled(Problem p, cudaStream_t stream) {
+  using Layout = TiledLayout<kVariant, kShape>;
+  // The same for every count of splits, so that launches from several threads agree on the attribute.
+  constexpr int kMostBytes = [] {
     u32 bytes = 0;
-    for (int count = 1; count <= Block::kTile.max_splits; ++count) bytes = std::max(bytes, Block::shared_bytes(count));
-    return bytes;
+    for (int splits = 1; splits <= Layout::kTile.max_splits; ++splits) bytes = std::max(bytes, Layout::bytes(splits));
+    return static_cast<int>(bytes);
   }();
   static_assert(kMostBytes <= 227 * 1024, "more shared memory than a block can have");
-  return {tiled_gemm<kVariant, kShape>, Block::kTile.tokens, Block::kTile.rows, Block::kThreads, Block::shared_bytes(splits), kMostBytes};
+  const auto kernel = tiled_gemm<kVariant, kShape>;
+  TiledMaps maps{};
+  cudaError_t status = Layout::encode_maps(p, maps);
+  if (status == cudaSuccess) status = cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, kMostBytes);
+  if (status != cudaSuccess) return status;
+
+  p.split_stages = p.scale_tiles / p.splits;
+  p.longer_splits = p.scale_tiles % p.splits;
+  p.owned_warps = ceil_div(Layout::kMultipliers, p.splits);
+  p.owned_inverse = 0x10000 / p.owned_warps + 1;
+  cudaLaunchAttribute cluster{};
+  cluster.id = cudaLaunchAttributeClusterDimension;
+  cluster.val.clusterDim = {1, 1, p.splits};
+  const cudaLaunchConfig_t launch{grid_for(p, Layout::kTile.tokens, Layout::kTile.rows), Layout::kThreads, Layout::bytes(p.splits), stream, &cluster,
+                                  p.splits > 1 ? 1U : 0U};
+  return cudaLaunchKernelEx(&launch, kernel, p, maps);
 }
 
 template <GemmVariant kVariant, int... kDirect, int... kTiled>
-GemmKernel kernel_for(const GemmConfig& config, std::integer_sequence<int, kDirect...> /*direct*/,
-                      std::integer_sequence<int, kTiled...> /*tiled*/) {
-  if (config.method == GemmMethod::kSimple) return {simple_gemm<kVariant>, 1, kSimpleRows, kSimpleRows * 32};
-  if (config.method == GemmMethod::kDirect) return std::array{direct_kernel<kVariant, kDirect>...}.at(config.shape)(1);
-  return std::array{tiled_kernel<kVariant, kTiled>...}.at(config.shape)(config.splits);
+auto launcher_for(const GemmConfig& config, std::integer_sequence<int, kDirect...> /*direct*/,
+                  std::integer_sequence<int, kTiled...> /*tiled*/) {
+  if (config.method == GemmMethod::kSimple) return &launch_simple<kVariant>;
+  if (config.method == GemmMethod::kDirect) return std::array{&launch_direct<kVariant, kDirect>...}.at(config.shape);
+  return std::array{&launch_tiled<kVariant, kTiled>...}.at(config.shape);
 }
 
-inline Problem problem_of(const GemmArguments& arguments, u32 splits) {
-  const ScaleRounding rounding(arguments.rule, CodeFormat::kE2m1);
-  const auto blocks = static_cast<u32>(arguments.k / 32);
-  const u32 chunks = ceil_div(blocks, 4U);
-  const bool pairs_align = is_aligned(arguments.c, 4) && arguments.c_stride % 2 == 0 && arguments.n % 2 == 0;
-  return {.a = static_cast<const u8*>(arguments.a),
-          .b = static_cast<const u8*>(arguments.b),
-          .b_scale = static_cast<const u8*>(arguments.b_scale),
-          .c = static_cast<u8*>(arguments.c),
-          .a_stride_bytes = static_cast<u64>(arguments.a_stride) * (arguments.variant == kA4w4 ? 1 : 2),
-          .c_stride_bytes = static_cast<u64>(arguments.c_stride) * (arguments.c_is_f32 ? 4 : 2),
-          .m = static_cast<u32>(arguments.m),
-          .n = static_cast<u32>(arguments.n),
-          .blocks = blocks,
-          .scale_tiles = ceil_div(blocks, 8U),
-          .carry_pair = both_halves(rounding.carry >> 16),
-          .rule_is_unusual = arguments.rule == ScaleRule::kFloor || arguments.rule == ScaleRule::kNearest,
-          .stores_pairs = !arguments.c_is_f32 && pairs_align,
-          .c_is_f32 = arguments.c_is_f32,
-          .splits = splits,
-          .split_chunks = chunks / splits,
-          .longer_splits = chunks % splits,
-          .splits_inverse = 0x10000 / splits + 1,
-          .a_scale = static_cast<const u8*>(arguments.a_scale),
-          .rounding = rounding};
+// For `count` tokens from `first` on.
+inline Problem problem_of(const GemmArguments& arguments, int64_t first, int64_t count, u32 splits) {
+  const int64_t blocks = arguments.k / 32;
+  const int64_t c_stride_bytes = arguments.c_stride * (arguments.c_is_f32 ? 4 : 2);
+  const bool pairs_align = is_aligned(arguments.c, 4) && c_stride_bytes % 4 == 0 && arguments.n % 2 == 0;
+  Problem p{};
+  p.a = static_cast<const u8*>(arguments.a) + first * a_stride_bytes(arguments);
+  p.a_scale = static_cast<const u8*>(arguments.a_scale) + (arguments.variant == kA4w4 ? first * blocks : 0);
+  p.b = static_cast<const u8*>(arguments.b);
+  p.b_scale = static_cast<const u8*>(arguments.b_scale);
+  p.c = static_cast<u8*>(arguments.c) + first * c_stride_bytes;
+  p.a_stride_bytes = a_stride_bytes(arguments);
+  p.c_stride_bytes = c_stride_bytes;
+  p.last_token = count - 1;
+  p.n = arguments.n;
+  p.last_tile = p.n / 16 - 1;
+  p.blocks = blocks;
+  p.scale_tiles = ceil_div(p.blocks, kStageBlocks);
+  p.rounding = {arguments.rule, CodeFormat::kE2m1};
+  p.carry_pair = both_halves(p.rounding.carry >> 16);
+  p.rule_is_carry = static_cast<u32>(is_carry(arguments.rule));
+  p.c_is_f32 = static_cast<u32>(arguments.c_is_f32);
+  p.stores_pairs = static_cast<u32>(!arguments.c_is_f32 && pairs_align && c_stride_bytes < int64_t{1} << 32);
+  p.splits = splits;
+  return p;
 }
 
 template <GemmVariant kVariant>
 int launch_gemm_variant(const GemmArguments& arguments, const GemmConfig& config, void* stream) {
-  const GemmKernel kernel = kernel_for<kVariant>(config, std::make_integer_sequence<int, kDirectShapes.size()>(),
-                                                 std::make_integer_sequence<int, kTiledShapes.size()>());
+  const auto launch = launcher_for<kVariant>(config, std::make_integer_sequence<int, kDirectShapes.size()>(),
+                                             std::make_integer_sequence<int, kTiledShapes.size()>());
+  const int64_t most_tokens = int64_t{65535} * config.tile().tokens;  // the limit of a grid's y
   cudaError_t status = cudaSuccess;
-  if (kernel.shared_bytes > 0) {
-    status = cudaFuncSetAttribute(kernel.function, cudaFuncAttributeMaxDynamicSharedMemorySize, static_cast<int>(kernel.most_shared_bytes));
-  }
-  const Problem whole = problem_of(arguments, config.splits);
-  cudaLaunchAttribute cluster{};
-  cluster.id = cudaLaunchAttributeClusterDimension;
-  cluster.val.clusterDim = {1, 1, whole.splits};
-
-  // A grid's y holds at most 65535 tiles of tokens.
-  const u32 most_tokens = 65535 * kernel.tokens;
-  for (u32 first = 0; first < whole.m && status == cudaSuccess; first += most_tokens) {
-    Problem part = whole;
-    part.m = std::min(whole.m - first, most_tokens);
-    part.a += first * whole.a_stride_bytes;
-    part.c += first * whole.c_stride_bytes;
-    if (kVariant == kA4w4) part.a_scale += u64{first} * whole.blocks;
-    const dim3 grid(ceil_div<u32>(part.n, kernel.rows), ceil_div<u32>(part.m, kernel.tokens), part.splits);
-    const cudaLaunchConfig_t launch{grid, kernel.threads, kernel.shared_bytes, static_cast<cudaStream_t>(stream), &cluster, part.splits > 1 ? 1U : 0U};
-    status = cudaLaunchKernelEx(&launch, kernel.function, part);
+  for (int64_t first = 0; first < arguments.m && status == cudaSuccess; first += most_tokens) {
+    status = launch(problem_of(arguments, first, std::min(arguments.m - first, most_tokens), config.splits), static_cast<cudaStream_t>(stream));
   }
   return status;
 }

@@ -29,26 +29,18 @@ ULPGATE_DEVICE u32 load1(const void* from) {
   return r;
 }
 
-ULPGATE_DEVICE void prefetch_to_l2(const void* at) { asm volatile("prefetch.global.L2 [%0];" ::"l"(at)); }
+// Predicated, so that a run of these has no branch.
+ULPGATE_DEVICE void store4_if(bool wanted, void* to, u32 value) {
+  asm volatile("{.reg .pred p; setp.ne.u32 p, %2, 0; @p st.global.u32 [%0], %1;}" ::"l"(to), "r"(value), "r"(wanted ? 1 : 0) : "memory");
+}
 
 ULPGATE_DEVICE u32 shared_address(const void* pointer) { return static_cast<u32>(__cvta_generic_to_shared(pointer)); }
 
-// Global to shared memory, in the background. It reads `valid` of the kBytes bytes, and fills the rest with zeros.
-template <int kBytes>
-ULPGATE_DEVICE void copy_async(u32 to, const void* from, u32 valid = kBytes) {
-  if constexpr (kBytes == 16) {
-    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(to), "l"(from), "r"(valid) : "memory");
-  } else {
-    asm volatile("cp.async.ca.shared.global [%0], [%1], %2, %3;" ::"r"(to), "l"(from), "n"(kBytes), "r"(valid) : "memory");
-  }
-}
-
-ULPGATE_DEVICE void commit_copies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
-
-// Until at most kPending of this thread's committed groups are still in flight.
-template <int kPending>
-ULPGATE_DEVICE void wait_for_copies() {
-  asm volatile("cp.async.wait_group %0;" ::"n"(kPending) : "memory");
+// Four 8 by 8 matrices of 16-bit items. Each quad supplies a row of each; lane i gives the address of row i.
+ULPGATE_DEVICE void store_matrices(u32 address, uint4 words) {
+  asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(address), "r"(words.x),
+               "r"(words.y), "r"(words.z), "r"(words.w)
+               : "memory");
 }
 
 }  // namespace ulpgate::kernels::sm90

@@ -12,6 +12,14 @@ ULPGATE_DEVICE bool elect() {
   return chosen != 0;
 }
 
+// Named barrier `id`, between `threads` threads. Predicated, since ptxas serializes the wgmmas around a branch.
+ULPGATE_DEVICE void sync_if(bool wanted, u32 id, u32 threads) {
+  asm volatile("{.reg .pred p; setp.ne.u32 p, %0, 0; @p bar.sync %1, %2;}" ::"r"(wanted ? 1 : 0), "r"(id), "r"(threads) : "memory");
+}
+ULPGATE_DEVICE void arrive_if(bool wanted, u32 id, u32 threads) {
+  asm volatile("{.reg .pred p; setp.ne.u32 p, %0, 0; @p bar.arrive %1, %2;}" ::"r"(wanted ? 1 : 0), "r"(id), "r"(threads) : "memory");
+}
+
 // An mbarrier, by its shared address.
 struct Barrier {
   u32 address;
@@ -28,10 +36,10 @@ struct Barrier {
   ULPGATE_DEVICE void arrive_expecting(u32 bytes) const {
     asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(address), "r"(bytes) : "memory");
   }
-  // Until phase number `phase` is complete. The barrier must not be two phases behind.
-  ULPGATE_DEVICE void wait(u32 phase) const {
+  // Until the phase of this parity is complete. The barrier must not be a whole phase behind it.
+  ULPGATE_DEVICE void wait(u32 parity) const {
     asm volatile("{.reg .pred p; again: mbarrier.try_wait.parity.shared::cta.b64 p, [%0], %1; @!p bra again;}" ::"r"(address),
-                 "r"(phase % 2)
+                 "r"(parity)
                  : "memory");
   }
 };
@@ -44,12 +52,16 @@ ULPGATE_DEVICE void cluster_wait() { asm volatile("barrier.cluster.wait.aligned;
 // Between ordinary stores to shared memory and the matrix units' reads of it.
 ULPGATE_DEVICE void publish_to_matrix_units() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
 
-// `address` and `done` are this block's; the store goes to the same places in block `peer` of the cluster.
-ULPGATE_DEVICE void store_to_peer(u32 peer, u32 address, float4 value, Barrier done) {
-  asm volatile(
-      "{.reg .b32 to, done; mapa.shared::cluster.u32 to, %0, %2; mapa.shared::cluster.u32 done, %1, %2;"
-      "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.f32 [to], {%3, %4, %5, %6}, [done];}" ::"r"(address),
-      "r"(done.address), "r"(peer), "f"(value.x), "f"(value.y), "f"(value.z), "f"(value.w)
+// The same place in the shared memory of block `peer` of the cluster.
+ULPGATE_DEVICE u32 in_peer(u32 address, u32 peer) {
+  asm("mapa.shared::cluster.u32 %0, %0, %1;" : "+r"(address) : "r"(peer));
+  return address;
+}
+
+// Both addresses come from in_peer.
+ULPGATE_DEVICE void store_to_peer(u32 address, float4 value, Barrier done) {
+  asm volatile("st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.f32 [%0], {%2, %3, %4, %5}, [%1];" ::"r"(address),
+      "r"(done.address), "f"(value.x), "f"(value.y), "f"(value.z), "f"(value.w)
       : "memory");
 }
 
