@@ -56,20 +56,20 @@ struct DirectWeights {
   uint2 codes[2];
   u32 scale[2];
 
-  // Rows 2 * pair and the next, of the 16 in `tile`.
-  ULPGATE_DEVICE void load(const Problem& p, u32 tile, u32 pair, u32 half_block) {
+  // Rows `quad` and `quad` + 8 of the 16 in `tile`, so that each load takes whole sectors.
+  ULPGATE_DEVICE void load(const Problem& p, u32 tile, u32 quad, u32 half_block) {
     const u32 block = half_block / 2;
     if constexpr (kVariant == kPreshuffled) {
       // The lane's part of each address comes first, as it is the same for every tile.
       using Offset = std::conditional_t<kIsLean, u32, u64>;
       const u32 inside = min(tile, p.last_tile);
-      const u8* from = p.b + (Offset{block} * 256 + pair * 32 + half_block % 2 * 8 + Offset{inside} * p.blocks * 256);
-      const u8* scales = p.b_scale + (static_cast<u32>(shuffled_scale_offset(pair * 2, block, 0)) + (Offset{inside / 2} * p.scale_tiles * 256 + inside % 2));
-      ULPGATE_UNROLL for (int i = 0; i < 2; ++i) codes[i] = load8(from + 16 * i);
-      ULPGATE_UNROLL for (int i = 0; i < 2; ++i) scale[i] = load1(scales + 4 * i);
+      const u8* from = p.b + (Offset{block} * 256 + quad * 16 + half_block % 2 * 8 + Offset{inside} * p.blocks * 256);
+      const u8* scales = p.b_scale + (static_cast<u32>(shuffled_scale_offset(quad, block, 0)) + (Offset{inside / 2} * p.scale_tiles * 256 + inside % 2));
+      ULPGATE_UNROLL for (int i = 0; i < 2; ++i) codes[i] = load8(from + 128 * i);
+      ULPGATE_UNROLL for (int i = 0; i < 2; ++i) scale[i] = load1(scales + 32 * i);
     } else {
       ULPGATE_UNROLL for (int i = 0; i < 2; ++i) {
-        const u32 row = min(tile * 16 + pair * 2 + i, p.n - 1);
+        const u32 row = min(tile * 16 + quad + 8 * i, p.n - 1);
         codes[i] = load8(weight_codes<kVariant>(p, row, block) + half_block % 2 * 8);
         scale[i] = load1(weight_scale<kVariant>(p, row, block));
       }
@@ -138,7 +138,13 @@ __global__ void __launch_bounds__(kDirectWarps * 32, 1) direct_gemm(const __grid
   }
 
   const Output<kVariant> output(p, first_token + warp % kTokenTiles * 8, (first_tile + warp / kTokenTiles) * 16 + lane / 4 * 2);
-  ULPGATE_UNROLL for (u32 f = 0; f < kRowTiles * kTokenTiles; ++f) partial[warp][f][lane] = sums[f / kTokenTiles][f % kTokenTiles];
+  // On the way through shared memory, a lane's rows become neighbours.
+  ULPGATE_UNROLL for (u32 f = 0; f < kRowTiles * kTokenTiles; ++f) {
+    const float4 sum = sums[f / kTokenTiles][f % kTokenTiles];
+    float2* to = reinterpret_cast<float2*>(&partial[warp][f][lane / 8 * 4 + lane % 4]) + lane / 4 % 2;
+    to[0] = {sum.x, sum.y};
+    to[32] = {sum.z, sum.w};
+  }
   __syncthreads();
   if (warp >= kRowTiles * kTokenTiles) return;
   float4 total[1] = {partial[0][warp][lane]};

@@ -18,7 +18,7 @@ struct DirectShape {
   bool is_lean = true;
 };
 
-inline constexpr std::array<DirectShape, 7> kDirectShapes{{{8, 16}, {8, 32}, {16, 32}, {16, 48}, {32, 32}, {16, 64}, {16, 16, false}}};
+inline constexpr std::array<DirectShape, 6> kDirectShapes{{{8, 16}, {8, 32}, {16, 32}, {16, 48}, {16, 64}, {16, 16, false}}};
 
 // What one block of tiled_gemm computes, and with what. A stage is 256 of K.
 struct TiledShape {
@@ -30,27 +30,15 @@ struct TiledShape {
   int pending;     // groups of wgmmas in flight while the next is unpacked
   int max_splits;  // of K, over a cluster; bounded by the room for partial sums
   int blocks_per_sm;
-  bool takes_turns = false;  // at the last chunk, to hide the exchange of sums
 };
 
-inline constexpr std::array<TiledShape, 17> kTiledShapes{{
+inline constexpr std::array<TiledShape, 6> kTiledShapes{{
     {16, 64, 4, 4, 2, 2, 8, 2},
-    {16, 128, 4, 5, 2, 2, 8, 1},
-    {16, 128, 4, 5, 3, 2, 8, 1},
-    {16, 128, 4, 5, 3, 1, 8, 1},
     {16, 128, 8, 6, 2, 2, 8, 1},
-    {16, 192, 4, 4, 2, 2, 8, 1},
-    {32, 64, 8, 4, 2, 1, 8, 2},
+    {32, 64, 8, 4, 2, 1, 4, 2},
     {32, 128, 8, 4, 2, 2, 8, 1},
-    {64, 64, 8, 4, 2, 2, 4, 1},
-    {64, 128, 8, 4, 2, 2, 4, 1},
     {64, 128, 8, 4, 1, 2, 4, 1},
-    {64, 128, 8, 4, 2, 2, 4, 1, true},
-    {64, 128, 8, 4, 2, 1, 4, 1, true},
     {64, 192, 8, 3, 1, 2, 4, 1},
-    {64, 192, 8, 3, 1, 1, 4, 1},
-    {64, 192, 8, 3, 1, 2, 4, 1, true},
-    {64, 192, 8, 3, 1, 1, 4, 1, true},
 }};
 
 enum class GemmMethod : uint8_t { kSimple, kDirect, kTiled };

@@ -18,7 +18,7 @@ class TiledBlock {
   static constexpr u32 kPieces = Layout::kPieces;
   static constexpr u32 kStages = Layout::kStages;
   static constexpr u32 kAhead = Layout::kTile.ahead;
-  static constexpr u32 kPending = Layout::kTile.pending;
+  static constexpr u32 kPending = Layout::kIsShuffled ? Layout::kTile.pending : 1;  // plain scales take the registers
   static_assert(kAhead + 2 <= kStages, "a quantizer that waits for a free slot must still be a stage ahead");
 
   ULPGATE_DEVICE TiledBlock(const TiledMaps& maps, const Problem& p, Layout& shared)
@@ -106,9 +106,9 @@ class TiledBlock {
     if (p_.splits > 1) cluster_wait();
 
     // Warpgroups take the last chunk in turn, and the one whose sums stay here goes last. So one's sums travel behind
-    // the next one's products.
+    // the next one's products. With only two, the one that works alone loses as much as that gains.
     constexpr u32 kGroups = Layout::kMultipliers / 4;
-    constexpr bool kTakesTurns = Layout::kTile.takes_turns && kGroups > 1;
+    constexpr bool kTakesTurns = kGroups > 2 && Layout::kIsShuffled;
     const u32 turn = (warp / 4 + 2 * kGroups - 1 - (2 * blockIdx.z + 1) * p_.owned_warps / 8 % kGroups) % kGroups;
     const u32 turn_stage = p_.splits > 1 ? stages_ - 1 : stages_;
 
@@ -215,11 +215,14 @@ __global__ void __launch_bounds__(TiledLayout<kVariant, kShape>::kThreads, kTile
 
   if (warp < Layout::kMultipliers) {
     block.multiply(warp);
-  } else if (!quantizes_a(kVariant) || p.rule_is_carry != 0) {
+    return;
+  }
+  if (!quantizes_a(kVariant) || p.rule_is_carry != 0) {
     block.template quantize<false>(warp - Layout::kMultipliers);
   } else {
     block.template quantize<true>(warp - Layout::kMultipliers);
   }
+  if (p.splits > 1) cluster_wait();  // long complete, but every thread that arrives must also wait
 }
 
 }  // namespace ulpgate::kernels::sm90

@@ -11,9 +11,10 @@ ULPGATE_DEVICE uint4 load16(const void* from) {
   return r;
 }
 
+// For data that is read once.
 ULPGATE_DEVICE uint2 load8(const void* from) {
   uint2 r;
-  asm volatile("ld.global.nc.v2.u32 {%0, %1}, [%2];" : "=r"(r.x), "=r"(r.y) : "l"(from));
+  asm volatile("ld.global.nc.L1::no_allocate.v2.u32 {%0, %1}, [%2];" : "=r"(r.x), "=r"(r.y) : "l"(from));
   return r;
 }
 

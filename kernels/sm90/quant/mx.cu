@@ -94,9 +94,8 @@ ULPGATE_DEVICE void encode_anywhere(const MxProblem& p, const Octet<kIsF32>& x, 
 
 template <u32 kWords>
 ULPGATE_DEVICE void store_words(u8* to, const u32 (&words)[kWords]) {
-  if constexpr (kWords == 1) {
-    *reinterpret_cast<u32*>(to) = words[0];
-  } else if constexpr (kWords == 2) {
+  static_assert(kWords == 2 || kWords % 4 == 0);
+  if constexpr (kWords == 2) {
     *reinterpret_cast<uint2*>(to) = {words[0], words[1]};
   } else {
     ULPGATE_UNROLL for (u32 i = 0; i < kWords; i += 4) {
@@ -190,7 +189,7 @@ int launch_quant_mx(const QuantArguments& arguments, int config, void* stream) {
   const auto row_blocks = static_cast<u32>(ceil_div<int64_t>(arguments.k, 32));
   const u64 total_blocks = arguments.m * row_blocks;
   if (total_blocks == 0) return cudaSuccess;
-  const int index = config >= 0 ? config : 7;
+  const int index = config >= 0 ? config : choose_quant_shape(total_blocks);
   const QuantShape& shape = kQuantShapes.at(index);
   const u64 grid = ceil_div<u64>(total_blocks * 4, shape.run * shape.rounds * shape.threads);
   const u64 padding_words = arguments.shuffles_scales ? Padding(arguments.m, row_blocks).words : 0;

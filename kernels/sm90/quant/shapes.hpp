@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <cstdint>
 
 namespace ulpgate::kernels::sm90 {
 
@@ -13,9 +14,9 @@ struct QuantShape {
   int threads;
 };
 
-inline constexpr std::array<QuantShape, 12> kQuantShapes{{
-    {"r1x1x256", 1, 1, 256},{"r1x2x256", 1, 2, 256},{"r1x4x256", 1, 4, 256},{"r1x2x128", 1, 2, 128},{"r1x4x128", 1, 4, 128},{"r1x2x512", 1, 2, 512},
-    {"r2x1x256", 2, 1, 256},{"r2x1x128", 2, 1, 128},{"r2x2x256", 2, 2, 256},{"r2x1x448", 2, 1, 448},{"r4x1x128", 4, 1, 128},{"r4x1x256", 4, 1, 256},
-}};
+inline constexpr std::array<QuantShape, 2> kQuantShapes{{{"short", 2, 1, 128}, {"long", 2, 2, 256}}};
+
+// A second round of loads pays only once the grid is many waves long.
+constexpr int choose_quant_shape(uint64_t mx_blocks) { return mx_blocks < 1 << 20 ? 0 : 1; }
 
 }  // namespace ulpgate::kernels::sm90
