@@ -174,7 +174,6 @@ std::string run_benchmarks(Session& session, const std::vector<const Kernel*>& f
   int argument_count = 1;
   benchmark::Initialize(&argument_count, arguments.data());
   for (Row& row : rows) {
-    // NOLINTNEXTLINE(clang-analyzer-cplusplus.NewDeleteLeaks): the library's registry owns it
     benchmark::RegisterBenchmark(row.name().c_str(), [&](benchmark::State& state) { runner.run(state, row); })
         ->Iterations(1)
         ->UseManualTime()

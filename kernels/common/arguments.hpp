@@ -11,7 +11,9 @@ constexpr Integer ceil_div(Integer a, Integer b) {
   return (a + b - 1) / b;
 }
 
-inline bool is_aligned(const void* pointer, uintptr_t bytes) { return reinterpret_cast<uintptr_t>(pointer) % bytes == 0; }
+inline bool is_aligned(const void* pointer, uintptr_t bytes) {
+  return reinterpret_cast<uintptr_t>(pointer) % bytes == 0;
+}
 
 enum class ScaleRule : uint8_t { kEven, kFloor, kRceil, kCeil, kNearest };
 enum class Ties : uint8_t { kEven, kAway, kTowardZero };

@@ -9,7 +9,9 @@ namespace {
 
 using Names = std::initializer_list<const char*>;
 
-bool is(const ulpgate_call& call, const char* name, std::string_view value) { return ulpgate_text(&call, name) == value; }
+bool is(const ulpgate_call& call, const char* name, std::string_view value) {
+  return ulpgate_text(&call, name) == value;
+}
 
 // `values` are in the enum's order. An absent parameter gives the first.
 template <class Enum>
@@ -52,19 +54,20 @@ GemmArguments gemm_arguments(const ulpgate_call& call) {
 
 QuantArguments quant_arguments(const ulpgate_call& call) {
   const ulpgate_tensor x = tensor(call, {"x"});
-  return {.format = choice<CodeFormat>(call, "format", {"e2m1", "e2m3", "e3m2", "e4m3fn", "e4m3fnuz", "e5m2", "e5m2fnuz"}),
-          .m = ulpgate_integer(&call, "m"),
-          .k = ulpgate_integer(&call, "k"),
-          .x = x.data,
-          .x_stride = x.strides[0],
-          .q = tensor(call, {"q"}).data,
-          .scale = tensor(call, {"scale", "scale_shuffled"}).data,
-          .rule = scale_rule(call),
-          .ties = choice<Ties>(call, "rounding", {"rne", "away", "zero"}),
-          .x_is_f32 = x.format == ULPGATE_F32,
-          .shuffles_scales = is(call, "scales", "shuffled"),
-          .divides_in_f32 = is(call, "arith", "f32"),
-          .workspace = call.workspace};
+  return {
+      .format = choice<CodeFormat>(call, "format", {"e2m1", "e2m3", "e3m2", "e4m3fn", "e4m3fnuz", "e5m2", "e5m2fnuz"}),
+      .m = ulpgate_integer(&call, "m"),
+      .k = ulpgate_integer(&call, "k"),
+      .x = x.data,
+      .x_stride = x.strides[0],
+      .q = tensor(call, {"q"}).data,
+      .scale = tensor(call, {"scale", "scale_shuffled"}).data,
+      .rule = scale_rule(call),
+      .ties = choice<Ties>(call, "rounding", {"rne", "away", "zero"}),
+      .x_is_f32 = x.format == ULPGATE_F32,
+      .shuffles_scales = is(call, "scales", "shuffled"),
+      .divides_in_f32 = is(call, "arith", "f32"),
+      .workspace = call.workspace};
 }
 
 ShuffleArguments shuffle_arguments(const ulpgate_call& call) {

@@ -59,7 +59,8 @@ struct ScaleRounding {
 // An aligned word holds rows r and r + 16 of blocks c and c + 4.
 constexpr uint64_t shuffled_scale_offset(uint64_t row, uint32_t block, uint32_t tiles_across) {
   const auto inner = static_cast<uint32_t>(row);
-  return (row / 32 * tiles_across + block / 8) * 256 + (block % 4 * 64 + inner % 16 * 4 + (block & 4) / 2 + inner / 16 % 2);
+  return (row / 32 * tiles_across + block / 8) * 256 +
+         (block % 4 * 64 + inner % 16 * 4 + (block & 4) / 2 + inner / 16 % 2);
 }
 
 // The first row and block that word number `word` of that layout holds.

@@ -17,7 +17,9 @@ int run_gemm(const ulpgate_call* call) {
   return launch_gemm(gemm_arguments(*call), config, call->stream);
 }
 
-int run_quant_mx(const ulpgate_call* call) { return launch_quant_mx(quant_arguments(*call), call->config, call->stream); }
+int run_quant_mx(const ulpgate_call* call) {
+  return launch_quant_mx(quant_arguments(*call), call->config, call->stream);
+}
 
 int plan_quant_tensor(const ulpgate_call* /*call*/, ulpgate_plan* plan) {
   plan->workspace_bytes = kQuantTensorWorkspaceBytes;
@@ -38,10 +40,14 @@ class Catalogue {
     }
     for (const QuantShape& shape : kQuantShapes) quant_configs_.push_back({shape.name, nullptr});
 
-    add("sm90_quant_mx", "quant", "exact", "scheme == mx && format any && rule any && rounding any && scales any && x_dtype any", run_quant_mx, quant_configs_);
-    add("sm90_quant_tensor", "quant", "exact", "scheme == tensor && format any && arith any", run_quant_tensor).plan = plan_quant_tensor;
+    add("sm90_quant_mx", "quant", "exact",
+        "scheme == mx && format any && rule any && rounding any && scales any && x_dtype any", run_quant_mx,
+        quant_configs_);
+    add("sm90_quant_tensor", "quant", "exact", "scheme == tensor && format any && arith any", run_quant_tensor).plan =
+        plan_quant_tensor;
     add("sm90_shuffle", "shuffle", "exact", "layout in scale_e8m0,weight_16x16 && inverse any", run_shuffle);
-    add("sm90_gemm", "gemm", "sm90_gemm", "variant any && rule any && rounding == rne && out any", run_gemm, gemm_configs_);
+    add("sm90_gemm", "gemm", "sm90_gemm", "variant any && rule any && rounding == rne && out any", run_gemm,
+        gemm_configs_);
   }
   Catalogue(const Catalogue&) = delete;
   Catalogue& operator=(const Catalogue&) = delete;
@@ -49,8 +55,8 @@ class Catalogue {
   const ulpgate_kernel* find(size_t index) const { return index < kernels_.size() ? &kernels_[index] : nullptr; }
 
  private:
-  ulpgate_kernel& add(const char* name, const char* op, const char* profile, const char* domain, int (*run)(const ulpgate_call*),
-                      const std::vector<ulpgate_config>& configs = {}) {
+  ulpgate_kernel& add(const char* name, const char* op, const char* profile, const char* domain,
+                      int (*run)(const ulpgate_call*), const std::vector<ulpgate_config>& configs = {}) {
     return kernels_.emplace_back(ulpgate_kernel{.interface_version = ULPGATE_INTERFACE_VERSION,
                                                 .name = name,
                                                 .op = op,

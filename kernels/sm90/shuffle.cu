@@ -56,13 +56,19 @@ __global__ void __launch_bounds__(kThreads) shuffle_weights(const ShuffleProblem
 }  // namespace
 
 int launch_shuffle(const ShuffleArguments& arguments, void* stream) {
-  const u64 count = arguments.is_weights ? arguments.rows * (arguments.columns / 16) : shuffled_scale_words(arguments.rows, arguments.columns);
+  const u64 count = arguments.is_weights ? arguments.rows * (arguments.columns / 16)
+                                         : shuffled_scale_words(arguments.rows, arguments.columns);
   if (count == 0) return cudaSuccess;
   if (!is_aligned(arguments.x, 16) || !is_aligned(arguments.y, 16)) return cudaErrorMisalignedAddress;
-  const ShuffleProblem problem{static_cast<const u8*>(arguments.x), static_cast<u8*>(arguments.y), static_cast<u64>(arguments.rows),
-                               static_cast<u32>(arguments.columns), arguments.inverse, count};
+  const ShuffleProblem problem{static_cast<const u8*>(arguments.x),
+                               static_cast<u8*>(arguments.y),
+                               static_cast<u64>(arguments.rows),
+                               static_cast<u32>(arguments.columns),
+                               arguments.inverse,
+                               count};
   const u64 grid = ceil_div<u64>(count, arguments.is_weights ? kThreads * kUnitsPerThread : kThreads);
-  (arguments.is_weights ? shuffle_weights : shuffle_scales)<<<grid, kThreads, 0, static_cast<cudaStream_t>(stream)>>>(problem);
+  (arguments.is_weights ? shuffle_weights
+                        : shuffle_scales)<<<grid, kThreads, 0, static_cast<cudaStream_t>(stream)>>>(problem);
   return cudaGetLastError();
 }
 

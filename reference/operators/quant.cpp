@@ -136,7 +136,8 @@ Expectations model_mx(const ModelRequest& request) {
 
 Expectations model_tensor(const ModelRequest& request) {
   const Tensor& x = request.inputs.at("x");
-  const auto arithmetic = request.params.is("arith", "f32") ? formats::Arithmetic::kInF32 : formats::Arithmetic::kInBf16;
+  const auto arithmetic =
+      request.params.is("arith", "f32") ? formats::Arithmetic::kInF32 : formats::Arithmetic::kInBf16;
   Tensors outputs = blank_outputs(request);
   Tensor& q = outputs.at("q");
   const formats::ElementFormat& format = *info(q.format()).element;

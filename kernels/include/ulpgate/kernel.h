@@ -8,7 +8,7 @@
 #ifndef ULPGATE_KERNEL_H
 #define ULPGATE_KERNEL_H
 
-/* NOLINTBEGIN(modernize-*, performance-enum-size): this header is C. */
+/* NOLINTBEGIN(modernize-*, performance-enum-size, readability-identifier-naming): this header is C. */
 #include <stddef.h>
 #include <stdint.h>
 #include <string.h>
@@ -147,6 +147,6 @@ static inline const char* ulpgate_text(const ulpgate_call* call, const char* nam
 #ifdef __cplusplus
 }
 #endif
-/* NOLINTEND(modernize-*, performance-enum-size) */
+/* NOLINTEND(modernize-*, performance-enum-size, readability-identifier-naming) */
 
 #endif

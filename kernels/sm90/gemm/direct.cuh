@@ -28,7 +28,9 @@ struct DirectActivations {
       words[0] = {codes.x, codes.y, load1(p.a_scale + (u64{token} * p.blocks + half_block / 2)), 0};
     } else {
       ULPGATE_UNROLL for (int i = 0; i < 2; ++i, from += 16) {
-        words[i] = kIsLean ? load16(from) : uint4{unaligned_word(from), unaligned_word(from + 4), unaligned_word(from + 8), unaligned_word(from + 12)};
+        words[i] = kIsLean ? load16(from)
+                           : uint4{unaligned_word(from), unaligned_word(from + 4), unaligned_word(from + 8),
+                                   unaligned_word(from + 12)};
       }
     }
   }
@@ -64,7 +66,8 @@ struct DirectWeights {
       using Offset = std::conditional_t<kIsLean, u32, u64>;
       const u32 inside = min(tile, p.last_tile);
       const u8* from = p.b + (Offset{block} * 256 + quad * 16 + half_block % 2 * 8 + Offset{inside} * p.blocks * 256);
-      const u8* scales = p.b_scale + (static_cast<u32>(shuffled_scale_offset(quad, block, 0)) + (Offset{inside / 2} * p.scale_tiles * 256 + inside % 2));
+      const u8* scales = p.b_scale + (static_cast<u32>(shuffled_scale_offset(quad, block, 0)) +
+                                      (Offset{inside / 2} * p.scale_tiles * 256 + inside % 2));
       ULPGATE_UNROLL for (int i = 0; i < 2; ++i) codes[i] = load8(from + 128 * i);
       ULPGATE_UNROLL for (int i = 0; i < 2; ++i) scale[i] = load1(scales + 32 * i);
     } else {
@@ -100,7 +103,8 @@ __global__ void __launch_bounds__(kDirectWarps * 32, 1) direct_gemm(const __grid
   constexpr bool kSitsOut = kVariant == kPreshuffled;
   const auto load = [&](u32 wanted) {
     const u32 half_block = kSitsOut ? wanted : min(wanted, 2 * p.blocks - 1);
-    ULPGATE_UNROLL for (u32 t = 0; t < kTokenTiles; ++t) a[t].load(p, min(first_token + t * 8 + lane / 4, p.last_token), half_block);
+    ULPGATE_UNROLL for (u32 t = 0; t < kTokenTiles; ++t) a[t].load(p, min(first_token + t * 8 + lane / 4, p.last_token),
+                                                                   half_block);
     ULPGATE_UNROLL for (u32 r = 0; r < kRowTiles; ++r) weights[r].load(p, first_tile + r, lane / 4, half_block);
   };
   const auto multiply = [&](u32 wanted) {
@@ -114,7 +118,8 @@ __global__ void __launch_bounds__(kDirectWarps * 32, 1) direct_gemm(const __grid
     if (__builtin_expect(__any_sync(kAllLanes, is_unusual), 0)) {
       ULPGATE_UNROLL for (u32 r = 0; r < kRowTiles; ++r) {
         const uint2* codes = weights[r].codes;
-        factors[r] = spare_zero_blocks(factors[r], weights[r].scales(), codes[0].x | codes[0].y, codes[1].x | codes[1].y);
+        factors[r] =
+            spare_zero_blocks(factors[r], weights[r].scales(), codes[0].x | codes[0].y, codes[1].x | codes[1].y);
         if (wanted >= 2 * p.blocks) factors[r] = 0;
       }
     }
@@ -137,7 +142,8 @@ __global__ void __launch_bounds__(kDirectWarps * 32, 1) direct_gemm(const __grid
     if (kTile.is_lean) break;
   }
 
-  const Output<kVariant> output(p, first_token + warp % kTokenTiles * 8, (first_tile + warp / kTokenTiles) * 16 + lane / 4 * 2);
+  const Output<kVariant> output(p, first_token + warp % kTokenTiles * 8,
+                                (first_tile + warp / kTokenTiles) * 16 + lane / 4 * 2);
   // On the way through shared memory, a lane's rows become neighbours.
   ULPGATE_UNROLL for (u32 f = 0; f < kRowTiles * kTokenTiles; ++f) {
     const float4 sum = sums[f / kTokenTiles][f % kTokenTiles];

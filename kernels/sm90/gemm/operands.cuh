@@ -30,7 +30,9 @@ ULPGATE_DEVICE u32 weight_factors(u32 scales) {
   return __viaddmin_u16x2(scales, both_halves(0x10000 - 64), both_halves(127)) * 128 + both_halves(0x4000);
 }
 
-ULPGATE_DEVICE bool has_infinite_factor(u32 factors) { return ((factors + both_halves(0x80)) & both_halves(0x8000)) != 0; }
+ULPGATE_DEVICE bool has_infinite_factor(u32 factors) {
+  return ((factors + both_halves(0x80)) & both_halves(0x8000)) != 0;
+}
 
 // Zero blocks usually have scale byte 0, and padded or pruned weights are full of them. They stay on the fast path.
 // `first` and `second` are the OR of the codes that each half's factor will scale.

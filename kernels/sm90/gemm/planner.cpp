@@ -65,7 +65,8 @@ bool GemmConfig::takes(const GemmArguments& arguments) const {
   if (method == GemmMethod::kDirect && !kDirectShapes.at(shape).is_lean) return true;
   const int64_t stride = a_stride_bytes(arguments);
   if (arguments.k == 0 || !is_aligned(arguments.a, 16) || stride % 16 != 0) return false;
-  return method == GemmMethod::kTiled || (arguments.k <= 512 && arguments.n < 1 << 23 && stride < int64_t{1} << 32 && is_carry(arguments.rule));
+  return method == GemmMethod::kTiled ||
+         (arguments.k <= 512 && arguments.n < 1 << 23 && stride < int64_t{1} << 32 && is_carry(arguments.rule));
 }
 
 const std::vector<GemmConfig>& gemm_configs() {

@@ -18,7 +18,8 @@ struct DirectShape {
   bool is_lean = true;
 };
 
-inline constexpr std::array<DirectShape, 6> kDirectShapes{{{8, 16}, {8, 32}, {16, 32}, {16, 48}, {16, 64}, {16, 16, false}}};
+inline constexpr std::array<DirectShape, 6> kDirectShapes{
+    {{8, 16}, {8, 32}, {16, 32}, {16, 48}, {16, 64}, {16, 16, false}}};
 
 // What one block of tiled_gemm computes, and with what. A stage is 256 of K.
 struct TiledShape {
@@ -53,7 +54,7 @@ struct GemmConfig {
     int rows;
   };
 
-  Tile tile() const;  // of one block
+  Tile tile() const;         // of one block
   std::string name() const;  // "tiled_64x128_k2"
   // The cases that it takes when tensors are aligned, as a kernel domain; `takes` is the test on real arguments.
   const char* domain() const;

@@ -53,7 +53,8 @@ template <GemmVariant kVariant>
 ULPGATE_DEVICE float exact_sum(const Problem& p, u32 token, u32 row) {
   double sum = 0;
 #pragma unroll 1
-  for (u32 block = threadIdx.x % 32; block < p.blocks; block += 32) sum += block_product<kVariant>(p, token, row, block);
+  for (u32 block = threadIdx.x % 32; block < p.blocks; block += 32)
+    sum += block_product<kVariant>(p, token, row, block);
 #pragma unroll 1
   for (int distance = 16; distance > 0; distance /= 2) sum += __shfl_xor_sync(kAllLanes, sum, distance);
   return static_cast<float>(sum);

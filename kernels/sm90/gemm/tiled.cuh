@@ -56,13 +56,16 @@ class TiledBlock {
     }
   }
 
-  // One lane calls it for the block's stage `i`. Stages are asked for only kAhead in advance: all at once would put
+  // One warp calls it for the block's stage `i`. Stages are asked for only kAhead in advance: all at once would put
   // every block's first stage behind other blocks' later ones.
   ULPGATE_DEVICE void load_stage(u32 i) const {
     const u32 slot = i % kStages;
     if (i >= kStages) shared_.drained()[slot].wait((i / kStages - 1) % 2);
-    ULPGATE_UNROLL for (u32 half = 0; half < 2; ++half) shared_.load_activations(maps_, slot, first_stage_ + i, half);
-    shared_.load_weights(maps_, slot, first_stage_ + i);
+    if (elect()) {
+      ULPGATE_UNROLL for (u32 half = 0; half < 2; ++half) shared_.load_activations(maps_, slot, first_stage_ + i, half);
+      shared_.load_weights(maps_, slot, first_stage_ + i);
+    }
+    __syncwarp();
   }
 
   // Each lane takes one MX block. Unit 4 * j + i of a token then holds pair i of word j, for the four blocks.
@@ -73,7 +76,8 @@ class TiledBlock {
     const u32 to = lane % 8 * 128 + (lane / 8 ^ lane % 8) * 16;
     RingPosition<kStages * 2 * kPieces> at{.slot = warp};
 #pragma unroll 1
-    for (u32 piece = warp; piece < stages_ * 2 * kPieces; piece += Layout::kQuantizers, at.advance(Layout::kQuantizers)) {
+    for (u32 piece = warp; piece < stages_ * 2 * kPieces;
+         piece += Layout::kQuantizers, at.advance(Layout::kQuantizers)) {
       const u8* bytes = shared_.activations[at.slot];
       uint4 x[4];
       if constexpr (kVariant == kA4w4) read_packed(piece, x);
@@ -83,12 +87,13 @@ class TiledBlock {
         make_operands<kVariant, kAnyRule, 1>(p_, x);
         __syncwarp();
       }
-      ULPGATE_UNROLL for (u32 j = 0; j < 4; ++j) store_matrices(shared_address(bytes) + j / 2 * 1024 + (to ^ j % 2 * 64), x[j]);
+      ULPGATE_UNROLL for (u32 j = 0; j < 4; ++j)
+          store_matrices(shared_address(bytes) + j / 2 * 1024 + (to ^ j % 2 * 64), x[j]);
       publish_to_matrix_units();
       __syncwarp();
       shared_.ready()[at.slot / kPieces].arrive_for_warp();
       const u32 wanted = piece / (2 * kPieces) + kAhead;
-      if (piece % (2 * kPieces) == wanted % kPieces && wanted < stages_ && elect()) load_stage(wanted);
+      if (piece % (2 * kPieces) == wanted % kPieces && wanted < stages_) load_stage(wanted);
     }
   }
 
@@ -96,14 +101,12 @@ class TiledBlock {
     const u32 lane = threadIdx.x % 32;
     const u32 row_in_warp = Layout::first_row_of(lane);
     const u32 row = (blockIdx.x * Layout::kMultipliers + warp) * 16 + row_in_warp;
-    if (kAhead > 1 && warp == 0 && elect()) {
+    if (kAhead > 1 && warp == 0) {
       for (u32 i = 1; i < min(kAhead, stages_); ++i) load_stage(i);
     }
-    __syncwarp();
     const SplitSum<kPieces> split_sum(p_, blockIdx.z, warp, shared_.inbox(), shared_.received()[warp]);
     u32 plain_scales[4];
     if constexpr (!Layout::kIsShuffled) read_plain_scales(row, 0, plain_scales);
-    if (p_.splits > 1) cluster_wait();
 
     // Warpgroups take the last chunk in turn, and the one whose sums stay here goes last. So one's sums travel behind
     // the next one's products. With only two, the one that works alone loses as much as that gains.
@@ -121,16 +124,19 @@ class TiledBlock {
       shared_.weights()[at.slot].wait(at.parity);
       u32 scales[2];  // for each chunk, with a row in each half
       if constexpr (Layout::kIsShuffled) {
-        const auto words = *reinterpret_cast<const uint2*>(&shared_.scales[at.slot][warp / 2][lane % 4 * 64 + row_in_warp * 4]);
+        const auto words =
+            *reinterpret_cast<const uint2*>(&shared_.scales[at.slot][warp / 2][lane % 4 * 64 + row_in_warp * 4]);
         const u32 bytes = permute(words.x, words.y, 0x6420 + warp % 2 * 0x1111);
         scales[0] = permute(bytes, 0, 0x4240);
         scales[1] = permute(bytes, 0, 0x4341);
       } else {
-        ULPGATE_UNROLL for (u32 half = 0; half < 2; ++half) scales[half] = plain_scales[2 * half + 1] * 0x10000 + plain_scales[2 * half];
+        ULPGATE_UNROLL for (u32 half = 0; half < 2; ++half) scales[half] =
+            plain_scales[2 * half + 1] * 0x10000 + plain_scales[2 * half];
         read_plain_scales(row, i + 1, plain_scales);
       }
       const auto codes_of = [&](u32 half, u32 second) {
-        return *reinterpret_cast<const uint4*>(&shared_.codes[at.slot][warp][Layout::codes_offset(row_in_warp + second, half * 4 + lane % 4)]);
+        return *reinterpret_cast<const uint4*>(
+            &shared_.codes[at.slot][warp][Layout::codes_offset(row_in_warp + second, half * 4 + lane % 4)]);
       };
       u32 factors[2] = {weight_factors(scales[0]), weight_factors(scales[1])};
       if (__any_sync(kAllLanes, has_infinite_factor(factors[0]) || has_infinite_factor(factors[1]))) {
@@ -138,7 +144,8 @@ class TiledBlock {
           // Past the end the codes are zero, and the scales are padding that may hold anything.
           const bool is_inside = row < p_.n && (first_stage_ + i) * kStageBlocks + half * 4 + lane % 4 < p_.blocks;
           const auto any_bits = [](uint4 codes) { return codes.x | codes.y | codes.z | codes.w; };
-          factors[half] = spare_zero_blocks(factors[half], is_inside ? scales[half] : 0, any_bits(codes_of(half, 0)), any_bits(codes_of(half, 1)));
+          factors[half] = spare_zero_blocks(factors[half], is_inside ? scales[half] : 0, any_bits(codes_of(half, 0)),
+                                            any_bits(codes_of(half, 1)));
         }
       }
 
@@ -166,6 +173,8 @@ class TiledBlock {
       }
     }
     const Output<kVariant> output(p_, blockIdx.y * Layout::kTile.tokens, row);
+    // Not earlier: racecheck holds a thread here until all have come, and the quantizers come only when they are done.
+    if (p_.splits > 1) cluster_wait();
     wgmma_wait<0>();
     pin(sums);
     if (split_sum.finish(sums)) output.write(sums);
@@ -222,7 +231,7 @@ __global__ void __launch_bounds__(TiledLayout<kVariant, kShape>::kThreads, kTile
   } else {
     block.template quantize<true>(warp - Layout::kMultipliers);
   }
-  if (p.splits > 1) cluster_wait();  // long complete, but every thread that arrives must also wait
+  if (p.splits > 1) cluster_wait();
 }
 
 }  // namespace ulpgate::kernels::sm90

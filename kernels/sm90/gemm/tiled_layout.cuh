@@ -34,13 +34,13 @@ struct alignas(16) TiledLayout {
                 "a quantizer must wait on the same barriers in each lap, or it could mistake their phase");
 
   u8 activations[kStages * 2 * kPieces][kPieceBytes];
-  u8 codes[kStages][kMultipliers][2048];        // 16 rows by a stage, with the 128-byte swizzle
-  u8 scales[kStages][kMultipliers / 2][256];    // tiles of scale_e8m0
-  u64 raw_barriers[kStages * 2];                // a chunk of activations has arrived
-  u64 ready_barriers[kStages * 2];              // and is now an operand
-  u64 weight_barriers[kStages];                 // a stage of weights has arrived
-  u64 drained_barriers[kStages];                // a stage has been multiplied
-  u64 received_barriers[kMultipliers];          // the peers' sums have arrived
+  u8 codes[kStages][kMultipliers][2048];      // 16 rows by a stage, with the 128-byte swizzle
+  u8 scales[kStages][kMultipliers / 2][256];  // tiles of scale_e8m0
+  u64 raw_barriers[kStages * 2];              // a chunk of activations has arrived
+  u64 ready_barriers[kStages * 2];            // and is now an operand
+  u64 weight_barriers[kStages];               // a stage of weights has arrived
+  u64 drained_barriers[kStages];              // a stage has been multiplied
+  u64 received_barriers[kMultipliers];        // the peers' sums have arrived
   // The inbox of split_k.cuh follows.
 
   static constexpr u32 bytes(u32 splits) { return sizeof(TiledLayout) + inbox_bytes(kMultipliers, kPieces, splits); }
@@ -66,9 +66,11 @@ struct alignas(16) TiledLayout {
     }
     if (status != cudaSuccess) return status;
     if (!kIsShuffled) {
-      return encode_map(maps.b, p.b, blocks * 16, 128, {p.n, blocks * 16, kMultipliers * 16}, {1, blocks * 16, 1}, CU_TENSOR_MAP_SWIZZLE_128B);
+      return encode_map(maps.b, p.b, blocks * 16, 128, {p.n, blocks * 16, kMultipliers * 16}, {1, blocks * 16, 1},
+                        CU_TENSOR_MAP_SWIZZLE_128B);
     }
-    status = encode_map(maps.b, p.b, 128, 128, {blocks * 2, 128, 16}, {p.n / 16, blocks * 256, kMultipliers}, CU_TENSOR_MAP_SWIZZLE_128B);
+    status = encode_map(maps.b, p.b, 128, 128, {blocks * 2, 128, 16}, {p.n / 16, blocks * 256, kMultipliers},
+                        CU_TENSOR_MAP_SWIZZLE_128B);
     if (status != cudaSuccess) return status;
     return encode_map(maps.b_scale, p.b_scale, 256, 256, {p.scale_tiles, 256, 1},
                       {ceil_div(p.n, 32U), u64{p.scale_tiles} * 256, kMultipliers / 2}, CU_TENSOR_MAP_SWIZZLE_NONE);
@@ -79,8 +81,8 @@ struct alignas(16) TiledLayout {
     const Barrier done = raw()[slot * 2 + half];
     done.arrive_expecting(kVariant == kA4w4 ? 0 : kPieces * kPieceBytes);
     if constexpr (kVariant != kA4w4) {
-      load_box(shared_address(activations[(slot * 2 + half) * kPieces]), maps.a, 0, (stage * 2 + half) * (256 / kLineBytes),
-               blockIdx.y * kTile.tokens, done);
+      load_box(shared_address(activations[(slot * 2 + half) * kPieces]), maps.a, 0,
+               (stage * 2 + half) * (256 / kLineBytes), blockIdx.y * kTile.tokens, done);
     }
   }
 

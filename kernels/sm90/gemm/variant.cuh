@@ -10,7 +10,9 @@
 
 namespace ulpgate::kernels::sm90 {
 
-inline dim3 grid_for(const Problem& p, u32 tokens, u32 rows) { return {ceil_div(p.n, rows), p.last_token / tokens + 1, p.splits}; }
+inline dim3 grid_for(const Problem& p, u32 tokens, u32 rows) {
+  return {ceil_div(p.n, rows), p.last_token / tokens + 1, p.splits};
+}
 
 template <GemmVariant kVariant>
 cudaError_t launch_simple(Problem p, cudaStream_t stream) {
@@ -38,7 +40,8 @@ cudaError_t launch_tiled(Problem p, cudaStream_t stream) {
   const auto kernel = tiled_gemm<kVariant, kShape>;
   TiledMaps maps{};
   cudaError_t status = Layout::encode_maps(p, maps);
-  if (status == cudaSuccess) status = cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, kMostBytes);
+  if (status == cudaSuccess)
+    status = cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, kMostBytes);
   if (status != cudaSuccess) return status;
 
   p.split_stages = p.scale_tiles / p.splits;
@@ -48,7 +51,11 @@ cudaError_t launch_tiled(Problem p, cudaStream_t stream) {
   cudaLaunchAttribute cluster{};
   cluster.id = cudaLaunchAttributeClusterDimension;
   cluster.val.clusterDim = {1, 1, p.splits};
-  const cudaLaunchConfig_t launch{grid_for(p, Layout::kTile.tokens, Layout::kTile.rows), Layout::kThreads, Layout::bytes(p.splits), stream, &cluster,
+  const cudaLaunchConfig_t launch{grid_for(p, Layout::kTile.tokens, Layout::kTile.rows),
+                                  Layout::kThreads,
+                                  Layout::bytes(p.splits),
+                                  stream,
+                                  &cluster,
                                   p.splits > 1 ? 1U : 0U};
   return cudaLaunchKernelEx(&launch, kernel, p, maps);
 }
@@ -95,7 +102,8 @@ int launch_gemm_variant(const GemmArguments& arguments, const GemmConfig& config
   const int64_t most_tokens = int64_t{65535} * config.tile().tokens;  // the limit of a grid's y
   cudaError_t status = cudaSuccess;
   for (int64_t first = 0; first < arguments.m && status == cudaSuccess; first += most_tokens) {
-    status = launch(problem_of(arguments, first, std::min(arguments.m - first, most_tokens), config.splits), static_cast<cudaStream_t>(stream));
+    status = launch(problem_of(arguments, first, std::min(arguments.m - first, most_tokens), config.splits),
+                    static_cast<cudaStream_t>(stream));
   }
   return status;
 }

@@ -32,7 +32,9 @@ ULPGATE_DEVICE u32 load1(const void* from) {
 
 // Predicated, so that a run of these has no branch.
 ULPGATE_DEVICE void store4_if(bool wanted, void* to, u32 value) {
-  asm volatile("{.reg .pred p; setp.ne.u32 p, %2, 0; @p st.global.u32 [%0], %1;}" ::"l"(to), "r"(value), "r"(wanted ? 1 : 0) : "memory");
+  asm volatile("{.reg .pred p; setp.ne.u32 p, %2, 0; @p st.global.u32 [%0], %1;}" ::"l"(to), "r"(value),
+               "r"(wanted ? 1 : 0)
+               : "memory");
 }
 
 ULPGATE_DEVICE u32 shared_address(const void* pointer) { return static_cast<u32>(__cvta_generic_to_shared(pointer)); }

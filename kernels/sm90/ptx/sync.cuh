@@ -14,10 +14,13 @@ ULPGATE_DEVICE bool elect() {
 
 // Named barrier `id`, between `threads` threads. Predicated, since ptxas serializes the wgmmas around a branch.
 ULPGATE_DEVICE void sync_if(bool wanted, u32 id, u32 threads) {
-  asm volatile("{.reg .pred p; setp.ne.u32 p, %0, 0; @p bar.sync %1, %2;}" ::"r"(wanted ? 1 : 0), "r"(id), "r"(threads) : "memory");
+  asm volatile("{.reg .pred p; setp.ne.u32 p, %0, 0; @p bar.sync %1, %2;}" ::"r"(wanted ? 1 : 0), "r"(id), "r"(threads)
+               : "memory");
 }
 ULPGATE_DEVICE void arrive_if(bool wanted, u32 id, u32 threads) {
-  asm volatile("{.reg .pred p; setp.ne.u32 p, %0, 0; @p bar.arrive %1, %2;}" ::"r"(wanted ? 1 : 0), "r"(id), "r"(threads) : "memory");
+  asm volatile("{.reg .pred p; setp.ne.u32 p, %0, 0; @p bar.arrive %1, %2;}" ::"r"(wanted ? 1 : 0), "r"(id),
+               "r"(threads)
+               : "memory");
 }
 
 // An mbarrier, by its shared address.
@@ -30,17 +33,21 @@ struct Barrier {
   }
   // One arrival for the warp. It is predicated, since ptxas serializes the wgmmas around a branch.
   ULPGATE_DEVICE void arrive_for_warp(bool wanted = true) const {
-    asm volatile("{.reg .pred p; elect.sync _|p, 0xffffffff; setp.ne.and.u32 p, %1, 0, p;"
-                 "@p mbarrier.arrive.shared::cta.b64 _, [%0];}" ::"r"(address), "r"(wanted ? 1 : 0) : "memory");
+    asm volatile(
+        "{.reg .pred p; elect.sync _|p, 0xffffffff; setp.ne.and.u32 p, %1, 0, p;"
+        "@p mbarrier.arrive.shared::cta.b64 _, [%0];}" ::"r"(address),
+        "r"(wanted ? 1 : 0)
+        : "memory");
   }
   ULPGATE_DEVICE void arrive_expecting(u32 bytes) const {
     asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(address), "r"(bytes) : "memory");
   }
   // Until the phase of this parity is complete. The barrier must not be a whole phase behind it.
   ULPGATE_DEVICE void wait(u32 parity) const {
-    asm volatile("{.reg .pred p; again: mbarrier.try_wait.parity.shared::cta.b64 p, [%0], %1; @!p bra again;}" ::"r"(address),
-                 "r"(parity)
-                 : "memory");
+    asm volatile(
+        "{.reg .pred p; again: mbarrier.try_wait.parity.shared::cta.b64 p, [%0], %1; @!p bra again;}" ::"r"(address),
+        "r"(parity)
+        : "memory");
   }
 };
 
@@ -60,7 +67,8 @@ ULPGATE_DEVICE u32 in_peer(u32 address, u32 peer) {
 
 // Both addresses come from in_peer.
 ULPGATE_DEVICE void store_to_peer(u32 address, float4 value, Barrier done) {
-  asm volatile("st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.f32 [%0], {%2, %3, %4, %5}, [%1];" ::"r"(address),
+  asm volatile(
+      "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.f32 [%0], {%2, %3, %4, %5}, [%1];" ::"r"(address),
       "r"(done.address), "f"(value.x), "f"(value.y), "f"(value.z), "f"(value.w)
       : "memory");
 }

@@ -27,19 +27,23 @@ inline cudaError_t encode_map(CUtensorMap& map, const void* data, u64 inner_byte
   const u64 strides[] = {y.stride_bytes, z.stride_bytes};
   const u32 box[] = {box_bytes / 8, y.box, z.box};
   const u32 steps[] = {1, 1, 1};
-  const CUresult status = encode(&map, CU_TENSOR_MAP_DATA_TYPE_UINT64, 3, const_cast<void*>(data), sizes, strides, box, steps,
-                                 CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle, CU_TENSOR_MAP_L2_PROMOTION_L2_256B,
+  const CUresult status = encode(&map, CU_TENSOR_MAP_DATA_TYPE_UINT64, 3, const_cast<void*>(data), sizes, strides, box,
+                                 steps, CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle, CU_TENSOR_MAP_L2_PROMOTION_L2_256B,
                                  CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
   return status == CUDA_SUCCESS ? cudaSuccess : cudaErrorInvalidValue;
 }
 
-ULPGATE_DEVICE void prefetch_map(const CUtensorMap& map) { asm volatile("prefetch.tensormap [%0];" ::"l"(&map) : "memory"); }
+ULPGATE_DEVICE void prefetch_map(const CUtensorMap& map) {
+  asm volatile("prefetch.tensormap [%0];" ::"l"(&map) : "memory");
+}
 
 // `x` counts 8 bytes.
 ULPGATE_DEVICE void load_box(u32 to, const CUtensorMap& map, u32 x, u32 y, u32 z, Barrier done) {
-  asm volatile("cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1, {%2, %3, %4}], [%5];" ::"r"(to),
-               "l"(&map), "r"(x), "r"(y), "r"(z), "r"(done.address)
-               : "memory");
+  asm volatile(
+      "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1, {%2, %3, %4}], [%5];" ::
+          "r"(to),
+      "l"(&map), "r"(x), "r"(y), "r"(z), "r"(done.address)
+      : "memory");
 }
 
 }  // namespace ulpgate::kernels::sm90

@@ -83,7 +83,8 @@ ULPGATE_DEVICE void encode_anywhere(const MxProblem& p, const Octet<kIsF32>& x, 
     codes = convert_to_fp8(scaled, p.format == CodeFormat::kE5m2);
   } else {
     codes = encode_bytes(scaled, p.traits, p.ties, p.traits.largest_code);
-    if (p.format == CodeFormat::kE2m1) codes.x = permute(codes.x, codes.y, 0x7531) * 16 + permute(codes.x, codes.y, 0x6420);
+    if (p.format == CodeFormat::kE2m1)
+      codes.x = permute(codes.x, codes.y, 0x7531) * 16 + permute(codes.x, codes.y, 0x6420);
   }
   if (p.format == CodeFormat::kE2m1) {
     store_codes<4>(p.q + (row * p.k + column) / 2, codes, count / 2);
@@ -117,7 +118,9 @@ __global__ void __launch_bounds__(kQuantShapes[kShape].threads) quantize_mx(cons
     return;
   }
   const u32 first_octet = threadIdx.x % kLanes * kRun;
-  const auto block_of = [&](u32 round) { return (u64{blockIdx.x} * kRounds + round) * (kThreads / kLanes) + threadIdx.x / kLanes; };
+  const auto block_of = [&](u32 round) {
+    return (u64{blockIdx.x} * kRounds + round) * (kThreads / kLanes) + threadIdx.x / kLanes;
+  };
 
   Values x[kRounds][kRun];
   ULPGATE_UNROLL for (u32 round = 0; round < kRounds; ++round) {
@@ -128,7 +131,8 @@ __global__ void __launch_bounds__(kQuantShapes[kShape].threads) quantize_mx(cons
       } else {
         const Place at(p, block_of(round));
         const u32 column = at.block * 32 + (first_octet + i) * 8;
-        x[round][i].load(p.x + at.row * p.x_stride_bytes + u64{column} * Values::kItemBytes, static_cast<int>(p.k - column));
+        x[round][i].load(p.x + at.row * p.x_stride_bytes + u64{column} * Values::kItemBytes,
+                         static_cast<int>(p.k - column));
       }
     }
   }
@@ -136,7 +140,8 @@ __global__ void __launch_bounds__(kQuantShapes[kShape].threads) quantize_mx(cons
   ULPGATE_UNROLL for (u32 round = 0; round < kRounds; ++round) {
     u32 amax = 0;
     ULPGATE_UNROLL for (const Values& octet : x[round]) amax = max(amax, octet.amax());
-    ULPGATE_UNROLL for (u32 distance = 1; distance < kLanes; distance *= 2) amax = max(amax, __shfl_xor_sync(kAllLanes, amax, distance));
+    ULPGATE_UNROLL for (u32 distance = 1; distance < kLanes; distance *= 2) amax =
+        max(amax, __shfl_xor_sync(kAllLanes, amax, distance));
     const u64 block = block_of(round);
     if (block >= p.total_blocks) continue;
     const u32 scale = p.rounding.scale_byte(amax);
@@ -149,7 +154,8 @@ __global__ void __launch_bounds__(kQuantShapes[kShape].threads) quantize_mx(cons
         if constexpr (kPath == Path::kFlatFp4) {
           codes[i] = encode_fp4(x[round][i].words[0], factor);
         } else {
-          const uint2 bytes = convert_to_fp8([&](int j) { return x[round][i][j] * factor; }, p.format == CodeFormat::kE5m2);
+          const uint2 bytes =
+              convert_to_fp8([&](int j) { return x[round][i][j] * factor; }, p.format == CodeFormat::kE5m2);
           codes[2 * i] = bytes.x;
           codes[2 * i + 1] = bytes.y;
         }
@@ -157,7 +163,8 @@ __global__ void __launch_bounds__(kQuantShapes[kShape].threads) quantize_mx(cons
       store_words(p.q + (block * 4 + first_octet) * kWords * 4, codes);
     } else {
       const Place at(p, block);
-      ULPGATE_UNROLL for (u32 i = 0; i < kRun; ++i) encode_anywhere(p, x[round][i], factor, at.row, at.block * 32 + (first_octet + i) * 8);
+      ULPGATE_UNROLL for (u32 i = 0; i < kRun; ++i)
+          encode_anywhere(p, x[round][i], factor, at.row, at.block * 32 + (first_octet + i) * 8);
     }
     u64 offset = block;
     if (p.shuffles_scales != 0) {
@@ -171,15 +178,18 @@ __global__ void __launch_bounds__(kQuantShapes[kShape].threads) quantize_mx(cons
 Path path_for(const QuantArguments& arguments) {
   if (arguments.x_is_f32) return Path::kAnyF32;
   const bool is_dense = arguments.k % 32 == 0 && (arguments.x_stride == arguments.k || arguments.m == 1);
-  if (!is_dense || !is_aligned(arguments.x, 16) || !is_aligned(arguments.q, 16) || arguments.ties != Ties::kEven) return Path::kAnyBf16;
+  if (!is_dense || !is_aligned(arguments.x, 16) || !is_aligned(arguments.q, 16) || arguments.ties != Ties::kEven)
+    return Path::kAnyBf16;
   if (arguments.format == CodeFormat::kE2m1) return Path::kFlatFp4;
-  return arguments.format == CodeFormat::kE4m3fn || arguments.format == CodeFormat::kE5m2 ? Path::kFlatFp8 : Path::kAnyBf16;
+  return arguments.format == CodeFormat::kE4m3fn || arguments.format == CodeFormat::kE5m2 ? Path::kFlatFp8
+                                                                                          : Path::kAnyBf16;
 }
 
 template <int... kShapes>
 auto kernel_for(Path path, int shape, std::integer_sequence<int, kShapes...> /*shapes*/) {
-  constexpr std::array kKernels{std::array{quantize_mx<Path::kFlatFp4, kShapes>...}, std::array{quantize_mx<Path::kFlatFp8, kShapes>...},
-                                std::array{quantize_mx<Path::kAnyBf16, kShapes>...}, std::array{quantize_mx<Path::kAnyF32, kShapes>...}};
+  constexpr std::array kKernels{
+      std::array{quantize_mx<Path::kFlatFp4, kShapes>...}, std::array{quantize_mx<Path::kFlatFp8, kShapes>...},
+      std::array{quantize_mx<Path::kAnyBf16, kShapes>...}, std::array{quantize_mx<Path::kAnyF32, kShapes>...}};
   return kKernels.at(static_cast<size_t>(path)).at(shape);
 }
 
@@ -209,7 +219,8 @@ int launch_quant_mx(const QuantArguments& arguments, int config, void* stream) {
                           .ties = arguments.ties,
                           .traits = traits_of(arguments.format)};
   const auto kernel = kernel_for(path_for(arguments), index, std::make_integer_sequence<int, kQuantShapes.size()>());
-  kernel<<<grid + ceil_div<u64>(padding_words, shape.threads), shape.threads, 0, static_cast<cudaStream_t>(stream)>>>(problem);
+  kernel<<<grid + ceil_div<u64>(padding_words, shape.threads), shape.threads, 0, static_cast<cudaStream_t>(stream)>>>(
+      problem);
   return cudaGetLastError();
 }
 

@@ -72,7 +72,9 @@ __global__ void __launch_bounds__(kThreads) quantize_tensor(const __grid_constan
   constexpr u32 kLeastAmax = 0x2B8D0000;  // bf16(1e-12)
   u32 amax = p.divides_in_f32 ? 0 : kLeastAmax;
   for (u32 i = threadIdx.x; i < p.maxima_count; i += kThreads) amax = max(amax, p.maxima[i]);
-  const auto divide = [&](float a, float b) { return p.divides_in_f32 ? __fdiv_rn(a, b) : through_bf16(__fdiv_rn(a, b)); };
+  const auto divide = [&](float a, float b) {
+    return p.divides_in_f32 ? __fdiv_rn(a, b) : through_bf16(__fdiv_rn(a, b));
+  };
   const float scale = divide(__uint_as_float(block_maximum(amax)), __uint_as_float(p.traits.largest_f32));
   if (blockIdx.x == 0 && threadIdx.x == 0) *p.scale = scale;
 
@@ -85,7 +87,8 @@ __global__ void __launch_bounds__(kThreads) quantize_tensor(const __grid_constan
       float quotients[8];
       ULPGATE_UNROLL for (int j = 0; j < 8; ++j) quotients[j] = divide(share.x[i][j], scale);
       const auto value = [&](int j) { return quotients[j]; };
-      const uint2 codes = can_convert ? convert_to_fp8(value, p.format == CodeFormat::kE5m2) : encode_bytes(value, p.traits, Ties::kEven, overflow_code);
+      const uint2 codes = can_convert ? convert_to_fp8(value, p.format == CodeFormat::kE5m2)
+                                      : encode_bytes(value, p.traits, Ties::kEven, overflow_code);
       store_codes<8>(p.q + share.element[i], codes, share.count[i]);
     }
   }

@@ -1,0 +1,38 @@
+#!/usr/bin/env bash
+# clang-format, clang-tidy, ruff and mypy, on all code.
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+source scripts/setup.sh
+install_packages "${build_packages[@]}" "${test_packages[@]}" "${lint_packages[@]}"
+
+sources() { git ls-files -z --cached --others --exclude-standard -- "$@"; }
+
+echo "clang-format"
+sources '*.cpp' '*.hpp' '*.h' '*.cu' '*.cuh' | xargs -0 clang-format-22 --dry-run --Werror
+
+echo "ruff and mypy"
+if install_ruff; then
+  ruff check --quiet
+  ruff format --check --quiet bench
+elif [ -n "${CI:-}" ]; then
+  die "ruff is missing; install it, or micromamba to fetch it"
+else
+  echo "skipped ruff: install it, or micromamba to fetch it"
+fi
+mypy
+
+echo "clang-tidy"
+cmake --preset test >/dev/null
+tidy=(clang-tidy-22 --quiet --extra-arg=-Wno-unknown-warning-option)
+# Without nvcc the build has no entry for the sm90 plug-in, and clang-tidy borrows a neighbour's.
+sources '*.cpp' | xargs -0 -n 1 -P "$(nproc)" "${tidy[@]}" -p build --extra-arg=-I. --extra-arg="-I$PWD/kernels/include"
+
+# clang does not take nvcc's command lines, so CUDA files get their own.
+nvcc=$(sed -n 's/^ULPGATE_NVCC:FILEPATH=//p' build/CMakeCache.txt)
+if [ -x "$nvcc" ]; then
+  sources '*.cu' | xargs -0 -P "$(nproc)" -I FILE "${tidy[@]}" FILE -- -std=c++20 -x cuda --cuda-host-only \
+    --offload-arch=sm_90a --cuda-path="$(dirname "$(dirname "$(readlink -f "$nvcc")")")" -Wno-unknown-cuda-version \
+    -I. -Ikernels/include
+else
+  echo "skipped the CUDA files: there is no nvcc"
+fi

@@ -1,0 +1,19 @@
+#!/usr/bin/env bash
+# Installs what is missing, builds, and runs every test: as released, under ASan and UBSan, and then the linters.
+# Name any of `test`, `sanitize` and `lint` to run only those.
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+source scripts/setup.sh
+
+[ $# -gt 0 ] || set -- test sanitize lint
+install_packages "${build_packages[@]}" "${test_packages[@]}"
+for part in "$@"; do
+  case $part in
+    test | sanitize)
+      build_preset "$part"
+      ctest --preset "$part" --parallel "$(nproc)"
+      ;;
+    lint) scripts/lint.sh ;;
+    *) die "unknown part '$part'; there are test, sanitize and lint" ;;
+  esac
+done
