@@ -5,3 +5,5 @@ ulpgate_library(ulpgate_reference
   operators/cast.cpp operators/gemm.cpp operators/quant.cpp operators/shuffle.cpp
   PUBLIC ulpgate_formats
   PRIVATE Eigen3::Eigen OpenMP::OpenMP_CXX)
+
+ulpgate_test(reference_test tests/dot_product_test.cpp LIBRARIES ulpgate_reference)

@@ -26,3 +26,9 @@ ulpgate_library(ulpgate_verify
   PUBLIC ulpgate_reference ulpgate_protocol ulpgate_kernel_interface fmt::fmt
   PRIVATE nlohmann_json::nlohmann_json tomlplusplus::tomlplusplus)
 target_include_directories(ulpgate_verify PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)
+
+ulpgate_test(verify_test tests/checker_test.cpp tests/input_test.cpp tests/judge_test.cpp LIBRARIES ulpgate_verify)
+if(ULPGATE_TESTS)
+  ulpgate_module(planted_kernels tests tests/planted_kernels.cpp)
+  target_include_directories(planted_kernels PRIVATE ${PROJECT_SOURCE_DIR})
+endif()

@@ -6,3 +6,5 @@ if(ULPGATE_HAS_CUDA)
     quant/mx.cu quant/per_tensor.cu shuffle.cu plugin.cpp)
   target_link_libraries(sm90_kernels PRIVATE ulpgate_kernels_common ulpgate_sm90_planner)
 endif()
+
+ulpgate_test(sm90_host_test tests/planner_test.cpp LIBRARIES ulpgate_sm90_planner ulpgate_formats)

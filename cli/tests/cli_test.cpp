@@ -1,0 +1,173 @@
+// The program as a user runs it.
+#include <sys/wait.h>
+
+#include <nlohmann/json.hpp>
+
+#include "verify/io/files.hpp"
+#include "verify/io/safetensors.hpp"
+#include "verify/report/ledger.hpp"
+#include "verify/tests/support.hpp"
+
+namespace ulpgate {
+namespace {
+
+using nlohmann::json;
+using testing::Not;
+
+class Cli : public WithScratchFolder {
+ protected:
+  // Runs a shell command in the scratch folder, and gives its exit status.
+  int shell(const std::string& command) {
+    const std::string line = "cd " + shell_word(folder.string()) + " && " + command + " >out 2>err";
+    const int status = std::system(line.c_str());  // NOLINT(bugprone-command-processor): repeat lines are for a shell
+    out = read_text(path("out"), 1 << 20);
+    err = read_text(path("err"), 1 << 20);
+    return WEXITSTATUS(status);
+  }
+  int ulpgate(const std::string& arguments) {
+    return shell(shell_word(ULPGATE_BINARY_DIR "/ulpgate") + " " + arguments);
+  }
+  json report() const { return json::parse(read_text(path("r.json"), 1 << 24)); }
+  static std::string planted(const std::string& name) { return " --kernel " + shell_word(kPlanted + ":" + name); }
+
+  std::string out;
+  std::string err;
+};
+
+struct Fault {
+  const char* name;
+  const char* kind;
+  const char* shrunk;
+};
+
+class PlantedFault : public Cli, public testing::WithParamInterface<Fault> {};
+INSTANTIATE_TEST_SUITE_P(Gemm, PlantedFault,
+                         testing::Values(Fault{"host_gemm_faulty", "exact", "gemm m=1 n=48 k=64"},
+                                         Fault{"drops_split_tail", "exact", "gemm m=1 n=16 k=320"},
+                                         Fault{"writes_past_output", "guard", "gemm m=1 n=16 k=64"},
+                                         Fault{"crashes", "crash", "gemm m=3 n=0 k=128"},
+                                         Fault{"hangs", "hang", "gemm m=3 n=0 k=128"}),
+                         [](const auto& test) { return std::string(test.param.name); });
+
+TEST_P(PlantedFault, IsCaughtShrunkRepeatedAndNeverTimed) {
+  const Fault& fault = GetParam();
+  const bool is_example = std::string(fault.name) == "host_gemm_faulty";
+  const std::string flags = (is_example ? " --kernel " + shell_word(ULPGATE_BINARY_DIR "/examples/host_gemm_faulty.so")
+                                        : planted(fault.name)) +
+                            (std::string(fault.kind) == "hang" ? " --timeout 2s" : "") +
+                            " --max-failures 1 --json r.json";
+  // The case itself passes, so it is the fuzz run that must stop the timing.
+  ASSERT_EQ(ulpgate("bench 'gemm m=0 n=16 k=64'" + flags), 1) << out << err;
+  EXPECT_THAT(out, HasSubstr("is not timed: it failed a check"));
+  EXPECT_TRUE(report()["benchmarks"].empty());
+  const json check = report()["checks"][1];
+  EXPECT_EQ(check["case"], fault.shrunk);
+  EXPECT_EQ(check["failure"]["kind"], fault.kind);
+
+  EXPECT_EQ(shell(check["failure"]["repeat"]), 1);
+  EXPECT_THAT(out, HasSubstr(fault.kind + std::string(":")));
+  EXPECT_EQ(ulpgate("verify " + check["failure"]["file"].get<std::string>() + flags), 1);
+  EXPECT_EQ(report()["checks"][0]["failure"]["kind"], fault.kind);
+}
+
+TEST_F(Cli, BenchTimesWhatPassedAndSaysWhenWeightsWereRepacked) {
+  ASSERT_EQ(ulpgate("bench 'gemm m=2 n=16 k=64' --cases 100 --json r.json" + planted("repacks")), 0) << out << err;
+  const json row = report()["benchmarks"].at(0);
+  EXPECT_THAT(row["name"].get<std::string>(), testing::StartsWith("repacks/gemm m=2 n=16 k=64"));
+  EXPECT_GT(row["real_time"], 0);
+  EXPECT_EQ(row["label"], "repacked weights");
+  EXPECT_EQ(report()["summary"]["passed"].get<int>() + report()["summary"]["skipped"].get<int>(), 102);
+}
+
+TEST_F(Cli, BenchChecksTheOutputsOfTimedCalls) {
+  EXPECT_EQ(ulpgate("bench 'gemm m=77 n=16 k=64' --cases 100 --json r.json" + planted("skips_work_when_timed")), 1);
+  EXPECT_THAT(out, HasSubstr("in the timed calls"));
+  EXPECT_EQ(report()["benchmarks"].at(0)["error_occurred"], true);
+}
+
+TEST_F(Cli, GateReplaysTheCorpus) {
+  ASSERT_EQ(ulpgate("reference 'shuffle rows=5 cols=3' -o corpus/a.safetensors"), 0);
+  EXPECT_EQ(ulpgate("gate --cases 50" + planted("shuffles")), 0) << out << err;
+  EXPECT_THAT(out, HasSubstr("corpus: 1 passed"));
+  EXPECT_THAT(out, HasSubstr("shuffles/shuffle rows=7168"));
+}
+
+TEST_F(Cli, ShardsTogetherAreOneCampaign) {
+  const auto lines = [&](const std::string& shard) {
+    EXPECT_EQ(ulpgate("fuzz -v --cases 20 --shard " + shard + planted("shuffles") + " | grep ^pass"), 0);
+    return out;
+  };
+  write_text(path("whole"), lines("0/1"));
+  write_text(path("parts"), lines("0/3") + lines("1/3") + lines("2/3"));
+  EXPECT_EQ(shell("sort whole -o whole && sort parts | cmp - whole"), 0);
+}
+
+TEST_F(Cli, ASkipIsNeverAPass) {
+  EXPECT_EQ(ulpgate("verify 'gemm m=1 n=16 k=64'" + planted("refuses")), 3);
+  EXPECT_EQ(ulpgate("verify --device host 'quant m=1 k=32'"), 3);
+  EXPECT_EQ(ulpgate("verify --device host 'gemm m=1 n=16 k=64'"), 0);
+  EXPECT_EQ(ulpgate("verify --device host 'gemm m=1 n=16 k=64' --require 2"), 3);
+}
+
+TEST_F(Cli, CompareJudgesOutputsFromAnywhere) {
+  const std::string line = "'gemm m=4 n=16 k=128' ";
+  ASSERT_EQ(ulpgate("reference " + line + "-o case.safetensors"), 0);
+  ASSERT_EQ(ulpgate("reference 'gemm m=4 n=16 k=128 rounding=away' -o away.safetensors"), 0);
+  EXPECT_EQ(ulpgate("reference --check case.safetensors"), 0);
+  for (const std::string name : {"c", "c_f32"}) {
+    write_tensor_file(path("good"),
+                      {{}, {{name, read_tensor_file(path("case.safetensors")).tensors.at("expected." + name)}}});
+    EXPECT_EQ(ulpgate("compare case.safetensors good"), 0) << out << err;
+  }
+  write_tensor_file(path("bad"), {{}, {{"c", read_tensor_file(path("away.safetensors")).tensors.at("expected.c")}}});
+  EXPECT_EQ(ulpgate("compare " + line + "bad"), 1);
+  EXPECT_THAT(out, HasSubstr("matches if ties round away from zero"));
+  EXPECT_EQ(ulpgate("compare " + line + "case.safetensors"), 2);
+  EXPECT_THAT(err, HasSubstr("'c' is missing"));
+}
+
+TEST_F(Cli, BadInputGetsStatusTwoAndOneLine) {
+  write_text(path("t.toml"), "version = 1\nprofile = 1\n");
+  for (const auto& [arguments, message] : std::vector<std::pair<std::string, std::string>>{
+           {"", "give a command"},
+           {"verfy", "did you mean 'verify'"},
+           {"fuzz --case 5", "did you mean '--cases'"},
+           {"fuzz --cases -5", "--cases must be a whole number"},
+           {"fuzz --time 5x", "--time must be a time"},
+           {"fuzz --shard 4/4", "--shard must be I/N"},
+           {"verify --device cude", "did you mean 'cuda'"},
+           {"verify --device host --suite edge", "did you mean 'edges'"},
+           {"verify --device host --kernel host_gem", "did you mean 'host_gemm'"},
+           {"verify --device host 'gemm config=x'", "unknown config 'x'"},
+           {"verify --kernel missing.so", "cannot load"},
+           {"verify 'gemm m=1\nq=2'", "unknown key 'q'"},
+           {"verify 'gemm m=2000000000'", "is too large"},
+           {"verify missing.safetensors", "cannot read missing.safetensors"},
+           {"verify --tolerances t.toml", "t.toml:2:1: unknown key 'profile'; did you mean 'profiles'"},
+           {"verify --json t.toml/r.json", "cannot write t.toml/r.json"},
+           {"reference 'gemm m=1 n=16 k=64' -o /dev/full", "No space left"}}) {
+    EXPECT_EQ(ulpgate(arguments), 2) << arguments;
+    EXPECT_THAT(err, HasSubstr(message));
+    EXPECT_EQ(std::ranges::count(err, '\n'), 1) << err;
+  }
+}
+
+TEST_F(Cli, APluginsNameStaysText) {
+  EXPECT_EQ(ulpgate("verify 'gemm m=1 n=16 k=64' --json r.json --junit r.xml" + planted(R"(<b>&'$(x)\x1b\xff)")), 1)
+      << err;
+  EXPECT_THAT(out, Not(HasSubstr("\x1b")));
+  const std::string xml = read_text(path("r.xml"), 1 << 20);
+  EXPECT_THAT(xml, HasSubstr(R"(classname="cases.&#60;b&#62;&#38;&#39;$(x)\x1b\xff")"));
+  EXPECT_THAT(xml, HasSubstr(R"(tests="1" failures="1")"));
+  EXPECT_EQ(shell(report()["checks"][0]["failure"]["repeat"]), 1);
+  EXPECT_EQ(err, "");
+}
+
+TEST_F(Cli, ListShowsEachKind) {
+  EXPECT_EQ(ulpgate("list"), 0);
+  for (const char* word : {"cuda", "kernel host_gemm", "variant=preshuffled|", "opposed", "hopper_bf16"})
+    EXPECT_THAT(out, HasSubstr(word));
+}
+
+}  // namespace
+}  // namespace ulpgate

@@ -1,0 +1,68 @@
+#include <set>
+
+#include "fuzz/generator.hpp"
+#include "fuzz/shrinker.hpp"
+#include "verify/tests/support.hpp"
+
+namespace ulpgate {
+namespace {
+
+Kernel declare(const std::string& op, const std::string& domain, std::vector<protocol::ConfigInfo> configs = {}) {
+  return {{"", "k", op, "host", "", domain, 0, 0, std::move(configs)}, 0};
+}
+
+TEST(Generator, StaysInsideTheDomainAndReachesItsEdges) {
+  const Kernel kernel = declare("gemm", "variant any && rule in even,floor && n >= 1", {{"wide", "k % 128 == 0"}});
+  std::set<std::string> seen;
+  for (int64_t index = 0; index < 2000; ++index) {
+    const Case subject = generate_case(kernel, 1, index).value();
+    ASSERT_FALSE(kernel.objection(parse_case_line(subject.line()))) << subject.line();
+    for (const auto& [name, value] : subject.params.values()) seen.insert((name + "=").append(value));
+    seen.insert({subject.values, subject.config});
+  }
+  EXPECT_THAT(seen,
+              testing::IsSupersetOf({"m=0", "m=1", "m=63", "m=64", "m=65", "n=1", "k=0", "k=32", "k=288", "a_gap=1",
+                                     "c_gap=1073741824", "rule=floor", "variant=a4w4", "wide", "auto"}));
+  EXPECT_THAT(seen, testing::IsSupersetOf(kernel.workload->families));
+}
+
+TEST(Generator, ACaseDependsOnlyOnSeedAndIndex) {
+  const Kernel kernel = declare("gemm", "");
+  EXPECT_EQ(generate_case(kernel, 5, 9)->line(), generate_case(kernel, 5, 9)->line());
+  EXPECT_NE(generate_case(kernel, 5, 9)->line(), generate_case(kernel, 6, 9)->line());
+  EXPECT_NE(generate_case(kernel, 5, 9)->line(), generate_case(kernel, 5, 10)->line());
+}
+
+TEST(Generator, EveryOperatorsCasesCanBeFilledAndModelled) {
+  for (const Workload* workload : workloads()) {
+    std::string domain;
+    for (const std::string& name : workload->contract.param_names()) domain += name + " any;";
+    const Kernel kernel = declare(workload->contract.name, domain);
+    for (int64_t index = 0; index < 100; ++index) {
+      const Case subject = generate_case(kernel, 2, index).value();
+      const Expectations outputs = subject.contract().model({subject.params, subject.generate(1), {}, true});
+      for (const TensorSpec& spec : subject.tensors()) {
+        ASSERT_TRUE(spec.is_input() || outputs.at(spec.name).shape == spec.shape) << subject.line();
+      }
+    }
+  }
+}
+
+TEST(Generator, PinnedAndEmptyDomains) {
+  EXPECT_EQ(generate_case(declare("gemm", "n == 2112 && k in 7168"), 1, 0)->params.integer("k"), 7168);
+  EXPECT_FALSE(generate_case(declare("gemm", "k == 33"), 1, 0));
+}
+
+TEST(Shrinker, FindsTheLeastCaseOfAFaultThatIsNotMonotonic) {
+  const Kernel kernel = declare("gemm", "variant any && rule any && m >= 2");
+  const auto fails = [&](const Case& subject) {
+    EXPECT_FALSE(kernel.objection(subject));
+    return subject.params.integer("n") > 32 && subject.params.integer("k") % 256 != 0;
+  };
+  const Case failing = parse_case_line("gemm m=200 n=2880 k=2880 rule=floor a_gap=9 values=wide seed=77");
+  EXPECT_EQ(shrink_case(kernel, failing, fails).line(), "gemm m=2 n=48 k=64");
+  EXPECT_EQ(shrink_case(kernel, failing, fails, {.attempts = 0}).line(), failing.line());
+}
+
+}  // namespace
+}  // namespace ulpgate

@@ -1,0 +1,61 @@
+#include "kernels/sm90/gemm/planner.hpp"
+
+#include <gtest/gtest.h>
+
+#include "kernels/common/mx_format.hpp"
+#include "reference/formats/layout.hpp"
+#include "reference/formats/scale.hpp"
+
+namespace ulpgate::kernels::sm90 {
+namespace {
+
+GemmArguments dense(int64_t m, int64_t n, int64_t k) { return {.m = m, .n = n, .k = k, .a_stride = k, .c_stride = n}; }
+std::string choice(const GemmArguments& arguments) { return choose_gemm_config(arguments, 132).name(); }
+
+TEST(Planner, ChoosesTheMeasuredBestForTheContestsLongShapes) {
+  EXPECT_EQ(choice(dense(16, 2112, 7168)), "tiled_16x128_k6");
+  EXPECT_EQ(choice(dense(64, 7168, 2048)), "tiled_64x128_k2");
+  EXPECT_EQ(choice(dense(256, 3072, 1536)), "tiled_64x192_k2");
+  EXPECT_EQ(choice(dense(32, 2880, 512)), "direct_16x48");
+}
+
+TEST(Planner, FallsBackOnlyAsFarAsItMust) {
+  GemmArguments arguments = dense(4, 2880, 512);
+  arguments.rule = ScaleRule::kFloor;
+  EXPECT_EQ(choose_gemm_config(arguments, 132).method, GemmMethod::kTiled);
+  arguments.a_stride = 513;
+  EXPECT_EQ(choice(arguments), "direct_any");
+  alignas(16) const char weights[2] = {};
+  arguments.b = &weights[1];
+  EXPECT_EQ(choice(arguments), "simple");
+  EXPECT_EQ(choice(dense(4, 16, 0)), "direct_any");
+  EXPECT_EQ(choose_gemm_config(dense(2147483647, 2147483632, 2147483584), 132).method, GemmMethod::kTiled);
+}
+
+// The kernels have their own account of the formats, and what of it runs on the host is checked without a GPU.
+TEST(MxFormat, ScaleRulesAgreeWithTheReferenceOnEveryBf16) {
+  using Theirs = formats::ScaleRule;
+  constexpr std::array kRules{Theirs::kEven, Theirs::kFloor, Theirs::kRceil, Theirs::kCeil, Theirs::kNearest};
+  for (size_t format = 0; format < 6; ++format) {
+    for (size_t rule = 0; rule < (format == 0 ? 5U : 4U); ++rule) {
+      const ScaleRounding rounding(static_cast<ScaleRule>(rule), static_cast<CodeFormat>(format));
+      for (uint32_t bits = 0; bits < 0x8000; ++bits) {
+        ASSERT_EQ(rounding.scale_byte(bits << 16),
+                  choose_scale(*formats::kByteFormats.at(format), kRules.at(rule), formats::bf16_to_float(bits)));
+      }
+    }
+  }
+}
+
+TEST(MxFormat, TheScaleLayoutAgreesWithTheReference) {
+  const formats::Layout layout{formats::LayoutKind::kScaleE8m0, 300, 90};
+  ASSERT_EQ(shuffled_scale_words(300, 90) * 4, layout.shuffled_bytes());
+  for (int64_t offset = 0; offset < layout.shuffled_bytes(); ++offset) {
+    const ScaleWord word(offset / 4, 12);
+    ASSERT_EQ(layout.offset(word.row_of(offset % 4), word.block_of(offset % 4)), offset);
+    ASSERT_EQ(shuffled_scale_offset(word.row_of(offset % 4), word.block_of(offset % 4), 12), offset);
+  }
+}
+
+}  // namespace
+}  // namespace ulpgate::kernels::sm90

@@ -1,0 +1,100 @@
+#include "reference/dot_product.hpp"
+
+#include <gtest/gtest.h>
+
+#include <cmath>
+#include <random>
+
+namespace ulpgate {
+namespace {
+
+using Row = std::vector<double>;
+
+Operand one_row(const Row& row, int scale_byte = -1) {
+  return {1, [row, scale_byte](int64_t /*row*/, int64_t index) {
+            OperandBlock block{.scale_byte = scale_byte};
+            for (size_t i = 0; i < 32 && index * 32 + i < row.size(); ++i) block.values[i] = row[index * 32 + i];
+            return block;
+          }};
+}
+
+Sums dot(const Row& a, const Row& b, const Profile& profile = {}) {
+  return dot_products(one_row(a), one_row(b), (std::ssize(a) + 31) / 32, profile, false);
+}
+
+TEST(DotProduct, IsExactUpToTheLastBitOfF32AndNoFurther) {
+  EXPECT_EQ(dot({0x1p23, 1}, {1, -1}).error[0], 0);
+  EXPECT_GT(dot({0x1p24, 1}, {1, -1}).error[0], 0);
+  EXPECT_GT(dot({0x1p23, 1}, {1, 1}, {.name = "", .description = "", .exact_bits = 14}).error[0], 0);
+}
+
+TEST(DotProduct, ZeroBlocksAndOpposedScalesKeepTheCertificate) {
+  Row a(96);
+  Row b(96);
+  a[0] = b[32] = 0x1p100;
+  b[0] = a[32] = 0x1p-100;
+  a[64] = 0x1p-120;  // against zeros
+  const Sums sums = dot(a, b);
+  EXPECT_EQ(sums.value[0], 2);
+  EXPECT_EQ(sums.error[0], 0);
+}
+
+TEST(DotProduct, TheEndsOfTheRangeAreBoundedOrUnchecked) {
+  EXPECT_GE(dot({0x1p-70}, {0x1p-70}).error[0], 0x1p-126);
+  EXPECT_TRUE(std::isinf(dot({0x1p64, 0x1p64}, {0x1p63, -0x1p63}).error[0]));
+  const Profile narrow{.name = "", .description = "", .max_scale_byte = 252};
+  EXPECT_TRUE(std::isinf(dot_products(one_row({1}, 253), one_row({1}), 1, narrow, false).error[0]));
+  EXPECT_EQ(dot_products(one_row({0}, 253), one_row({1}), 1, narrow, false).error[0], 0);
+}
+
+TEST(DotProduct, NanAndInfGoByRule) {
+  EXPECT_TRUE(std::isnan(dot({INFINITY, 1}, {0, 1}).value[0]));
+  EXPECT_TRUE(std::isnan(dot({INFINITY, INFINITY}, {1, -1}).value[0]));
+  const Sums sums = dot({-INFINITY, 0x1p-30, 1}, {1, 1, 1});
+  EXPECT_EQ(sums.value[0], -INFINITY);
+  EXPECT_EQ(sums.error[0], 0);
+}
+
+// Steps of 16 as on Hopper: terms are cut at 2^-25 of the largest, and the sum toward zero to 24 bits.
+double hopper_sum(const Row& products) {
+  const auto cut = [](double x, int exponent) { return std::ldexp(std::trunc(std::ldexp(x, -exponent)), exponent); };
+  double sum = 0;
+  for (size_t first = 0; first < products.size(); first += 16) {
+    int top = formats::exponent_of(sum);
+    for (size_t i = first; i < first + 16; ++i) top = std::max(top, formats::exponent_of(products[i]));
+    sum = cut(sum, top - 25);
+    for (size_t i = first; i < first + 16; ++i) sum += cut(products[i], top - 25);
+    sum = cut(sum, formats::exponent_of(sum) - 23);
+  }
+  return sum;
+}
+
+TEST(DotProduct, TheBoundHoldsInEveryOrderAndIsNotIdle) {
+  const Profile hopper{"", "", 16, 8.5, 10.5};
+  std::mt19937_64 random(1);  // NOLINT(bugprone-random-generator-seed): tests are seeded
+  double most_used = 0;
+  for (int trial = 0; trial < 300; ++trial) {
+    Row a(32 * (1 + random() % 8));
+    for (double& value : a) {
+      const auto significand = static_cast<double>(random() % 1024) - (trial % 2 == 0 ? 512 : 0);
+      value = std::ldexp(significand, -static_cast<int>(random() % 30));
+    }
+    const Row ones(a.size(), 1);
+    const Sums by_adds = dot(a, ones);
+    const Sums by_steps = dot(a, ones, hopper);
+    for (int order = 0; order < 4; ++order) {
+      std::ranges::shuffle(a, random);
+      if (order == 0) std::ranges::sort(a);
+      float sum = 0;
+      for (const double value : a) sum += static_cast<float>(value);
+      ASSERT_LE(std::abs(sum - by_adds.value[0]), by_adds.error[0]);
+      const double used = std::abs(hopper_sum(a) - by_steps.value[0]) / by_steps.error[0];
+      ASSERT_LE(used, 1);
+      most_used = std::max(most_used, used);
+    }
+  }
+  EXPECT_GT(most_used, 0.1);
+}
+
+}  // namespace
+}  // namespace ulpgate

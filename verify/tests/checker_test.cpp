@@ -1,0 +1,106 @@
+#include "verify/checker.hpp"
+
+#include "verify/judge/tolerances.hpp"
+#include "verify/tests/support.hpp"
+
+namespace ulpgate {
+namespace {
+
+class Checker : public testing::Test {
+ protected:
+  Verdict verdict_of(const std::string& name, const std::string& line, const CheckOptions& options = {}) {
+    const Kernel& kernel = *std::ranges::find(device.kernels(), name, &Kernel::name);
+    const Profile profile = Tolerances::built_in().profile(kernel.profile, kernel.workload->contract.name);
+    return check(device, kernel, Trial(parse_case_line(line), profile), "auto", options);
+  }
+
+  // "kind: summary; cause"
+  std::string failure_of(const std::string& name, const std::string& line = "gemm m=3 n=48 k=320",
+                         const CheckOptions& options = {}) {
+    const Verdict verdict = verdict_of(name, line, options);
+    if (!verdict.failure) return "(none)" + verdict.skip_reason;
+    return std::string(name_of(verdict.failure->kind)) + ": " + verdict.failure->summary + "; " +
+           verdict.failure->likely_cause;
+  }
+
+  Device device{"host", {kPlanted}};
+};
+
+TEST_F(Checker, HonestKernelsPass) {
+  for (const char* name : {"host_gemm", "repacks", "declares_padding"}) EXPECT_EQ(failure_of(name), "(none)");
+  EXPECT_EQ(failure_of("host_gemm", "gemm m=3 n=48 k=320 a_gap=3 c_gap=5000", {.allocation = Allocation::kExact}),
+            "(none)");
+  EXPECT_EQ(failure_of("shuffles", "shuffle rows=33 cols=10"), "(none)");
+  EXPECT_EQ(verdict_of("host_gemm", "gemm m=3 n=48 k=320").sharpness.exact, 3 * 48);
+}
+
+TEST_F(Checker, GuardsSeeEachSideAndEachGap) {
+  EXPECT_THAT(failure_of("writes_past_output"), HasSubstr("guard: on call 2"));
+  EXPECT_THAT(failure_of("writes_past_output"), HasSubstr("1 byte was written past the end of c, from offset +0"));
+  EXPECT_THAT(failure_of("overruns_workspace"), HasSubstr("before the workspace, from offset -1"));
+  for (const std::string gap : {"1", "1073741824"}) {
+    EXPECT_THAT(failure_of("assumes_dense_c", "gemm m=3 n=48 k=64 c_gap=" + gap),
+                HasSubstr("in the gap after row 0 of c"));
+  }
+}
+
+TEST_F(Checker, RowsMayLiePastFourGibibytes) {
+  const std::string line = "gemm m=2 n=16 k=64 a_gap=2147483648";
+  EXPECT_EQ(failure_of("host_gemm", line), "(none)");
+  EXPECT_THAT(failure_of("wraps_offsets", line), HasSubstr("exact: 16 of 32 elements"));
+}
+
+TEST_F(Checker, PoisonIsInOutputsWorkspaceAndPadding) {
+  EXPECT_THAT(failure_of("writes_nothing"), HasSubstr("144 elements of c still hold the poison"));
+  EXPECT_THAT(failure_of("leaves_padding", "shuffle rows=33 cols=10"), HasSubstr("never written"));
+  EXPECT_THAT(failure_of("trusts_workspace"), HasSubstr("exact: 1 of 144"));
+  EXPECT_THAT(failure_of("reads_padding"), HasSubstr("exact: 1 of 144"));
+}
+
+TEST_F(Checker, StateBetweenCallsIsCaught) {
+  EXPECT_THAT(failure_of("changes_input"), HasSubstr("input-changed: an input was changed, first at a[0, 5]"));
+  EXPECT_THAT(failure_of("caches_by_address"), HasSubstr("on call 3, with new values"));
+  EXPECT_THAT(failure_of("wavers", "gemm m=1 n=16 k=64 values=zeros"), HasSubstr("nondeterministic: on call 2"));
+}
+
+TEST_F(Checker, ADeadWorkerIsAVerdictAndIsReplaced) {
+  EXPECT_THAT(failure_of("crashes"), HasSubstr("crash: the worker"));
+  EXPECT_THAT(failure_of("hangs", "gemm m=3 n=16 k=128", {.timeout_seconds = 0.5}),
+              HasSubstr("hang: no result within 0.5 s"));
+  EXPECT_THAT(failure_of("fails_to_launch"), HasSubstr("launch: run returned 7"));
+  EXPECT_EQ(failure_of("host_gemm"), "(none)");
+}
+
+TEST_F(Checker, RefusalsAndBrokenAssumptionsAreSkips) {
+  EXPECT_EQ(failure_of("refuses"), "(none)refused: not today");
+  EXPECT_EQ(failure_of("declares_padding", "gemm m=30 n=48 k=64 values=nonfinite"),
+            "(none)the kernel assumes finite inputs");
+}
+
+TEST_F(Checker, NamesTheLikelyCause) {
+  EXPECT_THAT(failure_of("drops_split_tail"), HasSubstr("the last 64 of K are left out"));
+  // The example computes the default function whatever the case says.
+  EXPECT_THAT(failure_of("host_gemm", "gemm m=3 n=48 k=320 rounding=away"), HasSubstr("ties round to even"));
+  EXPECT_THAT(failure_of("host_gemm", "gemm m=3 n=48 k=320 rule=floor"), HasSubstr("(rule=even)"));
+}
+
+TEST(Declaration, ADomainIsCheckedAndUnnamedChoicesKeepTheirDefault) {
+  const auto kernel = [](const std::string& domain) {
+    return Kernel({"", "k", "gemm", "host", "", domain, 0, 0, {}}, 0);
+  };
+  const auto takes = [&](const std::string& domain, const std::string& line) {
+    return !kernel(domain).objection(parse_case_line(line));
+  };
+  EXPECT_TRUE(takes("k%128==0 && m < 9", "gemm m=8 k=128"));
+  EXPECT_FALSE(takes("k%128==0 && m < 9", "gemm m=9 k=128"));
+  EXPECT_FALSE(takes("k%128==0", "gemm k=64"));
+  EXPECT_FALSE(takes("", "gemm rule=floor"));
+  EXPECT_TRUE(takes("rule in even, floor", "gemm rule=floor"));
+  EXPECT_TRUE(takes("variant any && rule != ceil", "gemm variant=a4w4"));
+  EXPECT_THAT(error_of([&] { kernel("rul == even"); }), HasSubstr("did you mean 'rule'"));
+  EXPECT_THAT(error_of([&] { kernel("rule == evn"); }), HasSubstr("did you mean 'even'"));
+  EXPECT_THAT(error_of([&] { kernel("k % 0 == 0"); }), HasSubstr("cannot read the condition"));
+}
+
+}  // namespace
+}  // namespace ulpgate

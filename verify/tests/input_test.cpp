@@ -1,0 +1,173 @@
+// Case lines, case files and tolerances, as people write and break them.
+#include <cmath>
+
+#include "verify/cases/case_file.hpp"
+#include "verify/cases/random.hpp"
+#include "verify/io/files.hpp"
+#include "verify/judge/golden.hpp"
+#include "verify/judge/tolerances.hpp"
+#include "verify/tests/support.hpp"
+#include "verify/trial.hpp"
+
+namespace ulpgate {
+namespace {
+
+using Refusals = std::vector<std::pair<std::string, std::string>>;
+
+TEST(CaseLine, ReadsAsTypedAndPrintsOneWay) {
+  EXPECT_EQ(parse_case_line("gemm").line(), "gemm m=16 n=2112 k=7168");
+  EXPECT_EQ(parse_case_line("\xEF\xBB\xBF GEMM\tK = 64, Rule= Floor  m =007 seed=1\r\n").line(),
+            "gemm m=7 n=2112 k=64 rule=floor");
+  EXPECT_EQ(parse_case_line("cast formats=e2m1, bf16 n=4").line(), "cast n=4 formats=e2m1,bf16");
+}
+
+TEST(CaseLine, EverySuiteCaseSurvivesPrinting) {
+  for (const Workload* workload : workloads()) {
+    for (const std::string& suite : suite_names()) {
+      for (const Case& subject : suite_cases(*workload, suite))
+        ASSERT_EQ(parse_case_line(subject.line()).params, subject.params);
+    }
+  }
+}
+
+TEST(CaseLine, ErrorsNameTheCause) {
+  for (const auto& [line, message] : Refusals{{" ", "it is empty"},
+                                              {"gem m=1", "did you mean 'gemm'"},
+                                              {"gemm sed=1", "unknown key 'sed'; did you mean 'seed'"},
+                                              {"gemm m=1 m=2", "'m' is given twice"},
+                                              {"gemm m", "expected key=value, found 'm'"},
+                                              {"gemm m= n=16", "'m' has no value"},
+                                              {"gemm m=-1", "m must be a whole number"},
+                                              {"gemm m=1e3", "not '1e3'"},
+                                              {"gemm k=96", "k=96 breaks k % 64 == 0"},
+                                              {"gemm values=nrmal", "did you mean 'normal'"},
+                                              {"gemm variant=a4w4 rule=even", "applies only where variant in"},
+                                              {"quant format=e5m2 rule=nearest", "defined for e2m1 only"},
+                                              {"gemm version=2", "reads only version 1"}}) {
+    EXPECT_THAT(error_of([&text = line] { parse_case_line(text); }), HasSubstr(message));
+  }
+}
+
+TEST(CaseLine, WhatCannotFitIsRefusedBeforeAllocating) {
+  for (const char* line :
+       {"gemm m=2000000000 n=2000000000 k=2000000000", "gemm m=9000000 n=9000000 k=0", "gemm m=300 a_gap=68719476736",
+        "shuffle layout=scale_moe experts=2147483647 rows=2147483616 cols=2147483647"}) {
+    EXPECT_THAT(error_of([&] { Trial(parse_case_line(line), {}); }), HasSubstr("is too large"));
+  }
+}
+
+// Stored case lines depend on these bytes. If this fails, the generator changed: add a family instead.
+TEST(Values, ALineGivesTheSameBytesInEveryBuild) {
+  uint64_t hash = 0;
+  for (const char* line :
+       {"cast n=70", "quant m=5 k=70 x_dtype=f32 format=e4m3fn", "shuffle rows=3 cols=5", "gemm m=7 n=16 k=320"}) {
+    Case subject = parse_case_line(line);
+    for (const std::string& family : subject.workload->families) {
+      subject.values = family;
+      for (const auto& [name, tensor] : subject.generate(3)) {
+        for (const uint8_t byte : tensor.bytes()) hash = mix(hash + byte + 1);
+      }
+    }
+  }
+  EXPECT_EQ(hash, 0U);
+}
+
+TEST(Values, NormalHasTheMomentsAndTailOfTheNormal) {
+  constexpr int kCount = 1000000;
+  Random random(1);
+  double sum = 0;
+  double squares = 0;
+  int beyond_three = 0;
+  for (int i = 0; i < kCount; ++i) {
+    const double x = random.normal();
+    sum += x;
+    squares += x * x;
+    beyond_three += std::abs(x) > 3 ? 1 : 0;
+  }
+  EXPECT_NEAR(sum / kCount, 0, 0.004);
+  EXPECT_NEAR(squares / kCount, 1, 0.006);
+  EXPECT_NEAR(beyond_three, 2700, 210);
+}
+
+using CaseFiles = WithScratchFolder;
+
+TEST_F(CaseFiles, KeepTheCaseAndPassTheirOwnCheck) {
+  for (const char* line : {"gemm m=3 n=5 k=96 variant=a16w4 a_gap=1 seed=9 config=x", "gemm m=0 n=16 k=0",
+                           "quant m=3 k=34 values=nonfinite", "quant scheme=gptoss experts=2 m=3 k=64",
+                           "shuffle rows=3 cols=5 inverse=1", "cast mode=decode n=20"}) {
+    write_case_file(path("case"), parse_case_line(line));
+    const CaseFile file = read_case_file(path("case"));
+    EXPECT_EQ(file.stored.line(), parse_case_line(line).line());
+    EXPECT_EQ(*file.stored.stored_inputs, file.stored.generate(file.stored.seed));
+    EXPECT_FALSE(check_model(file).failure);
+  }
+}
+
+TEST_F(CaseFiles, ErrorsNameTheFileAndTheCause) {
+  const std::string op = R"({"__metadata__":{"op":"shuffle"},)";
+  const std::string x = R"("x":{"dtype":"U8","shape":[2,4],"data_offsets":[0,8]})";
+  for (const auto& [header, message] : Refusals{
+           {"{", "not valid JSON, at byte"},
+           {"[[[[[[1]]]]]]", "nested too deeply"},
+           {"{" + x + "}", "has no 'op'"},
+           {op + x + "," + x + "}", "the key 'x' twice"},
+           {R"({"__metadata__":{"op":"shuffle","layot":"x"}})", "did you mean 'layout'"},
+           {R"({"__metadata__":{"op":"shuffle","rows":"3"},)" + x + "}",
+            "'x' is U8 [2, 4], but this case needs U8 [3, 4]"},
+           {R"({"__metadata__":{"op":"gemm"},)" + x + "}", "the input tensor 'a' is missing"},
+           {op + R"("x":{"dtype":"F16","shape":[4],"data_offsets":[0,8]}})", "tensor 'x': the dtype 'F16'"},
+           {op + R"("x":{"dtype":"U8","shape":[-8],"data_offsets":[0,8]}})", "'shape' must list"},
+           {op + R"("x":{"dtype":"U8","shape":[9],"data_offsets":[0,9]}})", "cut short"},
+           {op + R"("x":{"dtype":"U8","shape":[4294967296,4294967296],"data_offsets":[0,0]}})", "its offsets span 0"},
+           {op + x + R"(,"y":{"dtype":"U8","shape":[4],"data_offsets":[2,6]}})", "overlap"}}) {
+    const std::string length{static_cast<char>(header.size()), 0, 0, 0, 0, 0, 0, 0};
+    write_text(path("bad"), length + header + "12345678");
+    EXPECT_THAT(error_of([&] { read_case_file(path("bad")); }),
+                testing::AllOf(HasSubstr(path("bad")), HasSubstr(message)));
+  }
+}
+
+TEST_F(CaseFiles, DamageGivesAnInputErrorOrACase) {
+  const std::string good = read_text(kGolden + "/gemm_a16wfp4_5x7x96.safetensors", 1 << 20);
+  Random random(1);
+  int refused = 0;
+  for (int trial = 0; trial < 1000; ++trial) {
+    std::string bad = good;
+    const int64_t place = random.between(0, 520);
+    bad[place] = random.pick({'0', '9', '"', '[', '}', '-', 'e', '\xFF'});
+    write_text(path("bad"), trial % 10 == 0 ? bad.substr(0, place) : bad);
+    refused += error_of([&] { check_model(read_case_file(path("bad"))); }) != "(no error)" ? 1 : 0;
+  }
+  EXPECT_GT(refused, 500);
+}
+
+TEST(Tolerances, AFileIsLaidOverTheBuiltInProfiles) {
+  const Tolerances tolerances = Tolerances::parse(
+      "\xEF\xBB\xBFversion=1\r\n[defaults]\r\ngemm='a'\r\n[profiles.a]\r\nextends='b'\r\n"
+      "[profiles.b]\r\nextends='hopper_bf16'\r\nsplits=3\r\n[profiles.f32]\r\nextends='f32'\r\nexact_bits=20",
+      "t");
+  EXPECT_EQ(tolerances.profile("", "gemm").splits, 3);
+  EXPECT_EQ(tolerances.profile("", "gemm").product_error_u, 8.5);
+  EXPECT_EQ(tolerances.profile("f32", "gemm").max_scale_byte, 252);
+  EXPECT_EQ(tolerances.profile("f32", "gemm").exact_bits, 20);
+  EXPECT_EQ(tolerances.profile("", "quant").name, "exact");
+}
+
+TEST(Tolerances, ErrorsNameTheLineAndColumn) {
+  const std::string head = "version = 1\n[profiles.a]\n";
+  for (const auto& [text, message] : Refusals{{"", "t:1:1: 'version = 1' is missing"},
+                                              {"version = 2\nnew = 1", "t:1:11: 'version' must be 1"},
+                                              {head + "splits = ", "t:3:"},
+                                              {head + "split = 2", "t:3:1: unknown key 'split'; did you mean 'splits'"},
+                                              {head + "splits = 1.5", "t:3:10: 'splits' must be a whole number"},
+                                              {head + "product_error_u = nan", "must be a number from 0"},
+                                              {head + "product_error_u = '8'", "without quotes"},
+                                              {head + "extends = 'f33'", "did you mean 'f32'"},
+                                              {head + "extends = 'a'", "in a circle"},
+                                              {"version = 1\n[defaults]\ngem = 'f32'", "did you mean 'gemm'"}}) {
+    EXPECT_THAT(error_of([&toml = text] { Tolerances::parse(toml, "t"); }), HasSubstr(message));
+  }
+}
+
+}  // namespace
+}  // namespace ulpgate
