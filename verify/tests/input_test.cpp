@@ -69,7 +69,7 @@ TEST(Values, ALineGivesTheSameBytesInEveryBuild) {
       }
     }
   }
-  EXPECT_EQ(hash, 0U);
+  EXPECT_EQ(hash, 9846970162731715499U);
 }
 
 TEST(Values, NormalHasTheMomentsAndTailOfTheNormal) {

@@ -80,6 +80,9 @@ struct DirectWeights {
   }
 
   ULPGATE_DEVICE u32 scales() const { return scale[1] * 0x10000 + scale[0]; }
+  ULPGATE_DEVICE u32 careful_factors() const {
+    return spare_zero_blocks(weight_factors(scales()), scales(), codes[0].x | codes[0].y, codes[1].x | codes[1].y);
+  }
 };
 
 template <GemmVariant kVariant, int kShape>
@@ -98,52 +101,56 @@ __global__ void __launch_bounds__(kDirectWarps * 32, 1) direct_gemm(const __grid
   DirectWeights<kVariant, kTile.is_lean> weights[kRowTiles];
   float4 sums[kRowTiles][kTokenTiles] = {};
 
-  // Past the end of K a lane reads the last half block again, and gives it weights of zero. Where K is a multiple
-  // of 64 that is all lanes of a warp or none, and the warp just sits out.
-  constexpr bool kSitsOut = kVariant == kPreshuffled;
-  const auto load = [&](u32 wanted) {
-    const u32 half_block = kSitsOut ? wanted : min(wanted, 2 * p.blocks - 1);
+  // Past the end of K a lane reads earlier data again, and gives it weights of zero. Where K is a multiple of 64,
+  // whole warps do.
+  const auto load = [&](u32 first) {
+    const u32 half_block =
+        kVariant == kPreshuffled ? min(first, 2 * p.blocks - 4) + lane % 4 : min(first + lane % 4, 2 * p.blocks - 1);
     ULPGATE_UNROLL for (u32 t = 0; t < kTokenTiles; ++t) a[t].load(p, min(first_token + t * 8 + lane / 4, p.last_token),
                                                                    half_block);
     ULPGATE_UNROLL for (u32 r = 0; r < kRowTiles; ++r) weights[r].load(p, first_tile + r, lane / 4, half_block);
   };
-  const auto multiply = [&](u32 wanted) {
-    ULPGATE_UNROLL for (auto& of_token : a) of_token.convert(p);
-    u32 factors[kRowTiles];
-    bool is_unusual = !kSitsOut && wanted >= 2 * p.blocks;
-    ULPGATE_UNROLL for (u32 r = 0; r < kRowTiles; ++r) {
-      factors[r] = weight_factors(weights[r].scales());
-      is_unusual |= has_infinite_factor(factors[r]);
-    }
-    if (__builtin_expect(__any_sync(kAllLanes, is_unusual), 0)) {
-      ULPGATE_UNROLL for (u32 r = 0; r < kRowTiles; ++r) {
-        const uint2* codes = weights[r].codes;
-        factors[r] =
-            spare_zero_blocks(factors[r], weights[r].scales(), codes[0].x | codes[0].y, codes[1].x | codes[1].y);
-        if (wanted >= 2 * p.blocks) factors[r] = 0;
-      }
-    }
-    ULPGATE_UNROLL for (u32 r = 0; r < kRowTiles; ++r) {
-      const uint2* codes = weights[r].codes;
-      const WeightSteps words[2] = {{codes[0].x, codes[1].x, factors[r]}, {codes[0].y, codes[1].y, factors[r]}};
-      ULPGATE_UNROLL for (u32 t = 0; t < kTokenTiles; ++t) {
-        ULPGATE_UNROLL for (u32 j = 0; j < 2; ++j) {
-          mma(sums[r][t], words[j].step[0], a[t].words[j].x, a[t].words[j].y);
-          mma(sums[r][t], words[j].step[1], a[t].words[j].z, a[t].words[j].w);
-        }
+  const auto multiply = [&](u32 r, u32 factors) {
+    const uint2* codes = weights[r].codes;
+    const WeightSteps words[2] = {{codes[0].x, codes[1].x, factors}, {codes[0].y, codes[1].y, factors}};
+    ULPGATE_UNROLL for (u32 t = 0; t < kTokenTiles; ++t) {
+      ULPGATE_UNROLL for (u32 j = 0; j < 2; ++j) {
+        mma(sums[r][t], words[j].step[0], a[t].words[j].x, a[t].words[j].y);
+        mma(sums[r][t], words[j].step[1], a[t].words[j].z, a[t].words[j].w);
       }
     }
   };
+  const auto is_past_k = [&](u32 first) { return first + lane % 4 >= 2 * p.blocks; };
+  const auto multiply_carefully = [&](u32 first) {
+    ULPGATE_UNROLL for (u32 r = 0; r < kRowTiles; ++r) multiply(r, is_past_k(first) ? 0 : weights[r].careful_factors());
+  };
 
-#pragma unroll 1
-  for (u32 first = warp * 4; first < 2 * p.blocks; first += 4 * kDirectWarps) {
-    load(first + lane % 4);
-    multiply(first + lane % 4);
-    if (kTile.is_lean) break;
-  }
-
+  // A warp takes four half blocks at a time.
+  if constexpr (kTile.is_lean) load(warp * 4);
   const Output<kVariant> output(p, first_token + warp % kTokenTiles * 8,
                                 (first_tile + warp / kTokenTiles) * 16 + lane / 4 * 2);
+  if constexpr (kTile.is_lean) {
+    ULPGATE_UNROLL for (auto& of_token : a) of_token.convert(p);
+    // The test comes after the products, where it delays nothing. If it fails, they are made again.
+    bool is_unusual = is_past_k(warp * 4);
+    ULPGATE_UNROLL for (u32 r = 0; r < kRowTiles; ++r) {
+      const u32 factors = weight_factors(weights[r].scales());
+      is_unusual |= has_infinite_factor(factors);
+      multiply(r, factors);
+    }
+    if (__builtin_expect(__any_sync(kAllLanes, is_unusual), 0)) {
+      ULPGATE_UNROLL for (u32 f = 0; f < kRowTiles * kTokenTiles; ++f) sums[f / kTokenTiles][f % kTokenTiles] = {};
+      multiply_carefully(warp * 4);
+    }
+  } else {
+#pragma unroll 1
+    for (u32 first = warp * 4; first < 2 * p.blocks; first += 4 * kDirectWarps) {
+      load(first);
+      ULPGATE_UNROLL for (auto& of_token : a) of_token.convert(p);
+      multiply_carefully(first);
+    }
+  }
+
   // On the way through shared memory, a lane's rows become neighbours.
   ULPGATE_UNROLL for (u32 f = 0; f < kRowTiles * kTokenTiles; ++f) {
     const float4 sum = sums[f / kTokenTiles][f % kTokenTiles];

@@ -28,18 +28,18 @@ struct TiledShape {
   int quantizers;  // warps that make the activation operand
   int stages;      // in shared memory
   int ahead;       // stages on their way at once
-  int pending;     // groups of wgmmas in flight while the next is unpacked
+  int batch;       // words of codes to a group of wgmmas, as the registers allow
   int max_splits;  // of K, over a cluster; bounded by the room for partial sums
   int blocks_per_sm;
 };
 
 inline constexpr std::array<TiledShape, 6> kTiledShapes{{
-    {16, 64, 4, 4, 2, 2, 8, 2},
-    {16, 128, 8, 6, 2, 2, 8, 1},
+    {16, 64, 4, 4, 2, 4, 8, 2},
+    {16, 128, 8, 6, 2, 4, 8, 1},
     {32, 64, 8, 4, 2, 1, 4, 2},
     {32, 128, 8, 4, 2, 2, 8, 1},
     {64, 128, 8, 4, 1, 2, 4, 1},
-    {64, 192, 8, 3, 1, 2, 4, 1},
+    {64, 192, 8, 3, 1, 1, 4, 1},
 }};
 
 enum class GemmMethod : uint8_t { kSimple, kDirect, kTiled };

@@ -18,7 +18,10 @@ class TiledBlock {
   static constexpr u32 kPieces = Layout::kPieces;
   static constexpr u32 kStages = Layout::kStages;
   static constexpr u32 kAhead = Layout::kTile.ahead;
-  static constexpr u32 kPending = Layout::kIsShuffled ? Layout::kTile.pending : 1;  // plain scales take the registers
+  // Words of codes that are unpacked for one group of wgmmas, and the groups in flight meanwhile. Both cost registers,
+  // and plain scales take some.
+  static constexpr u32 kBatch = Layout::kIsShuffled ? Layout::kTile.batch : 1;
+  static constexpr u32 kPending = Layout::kIsShuffled && kBatch == 1 && Layout::kTile.blocks_per_sm == 1 ? 2 : 1;
   static_assert(kAhead + 2 <= kStages, "a quantizer that waits for a free slot must still be a stage ahead");
 
   ULPGATE_DEVICE TiledBlock(const TiledMaps& maps, const Problem& p, Layout& shared)
@@ -152,24 +155,27 @@ class TiledBlock {
       const u64 slabs = slab_descriptor<kPieceBytes>(shared_address(shared_.activations[at.slot * 2 * kPieces]));
       uint4 first = codes_of(0, 0);
       uint4 second = codes_of(0, 1);
-      ULPGATE_UNROLL for (u32 word = 0; word < 8; ++word) {
-        const u32 half = word / 4;
-        WeightSteps steps(first.x, second.x, factors[half]);
-        first = word == 3 ? codes_of(1, 0) : uint4{first.y, first.z, first.w, 0};
-        second = word == 3 ? codes_of(1, 1) : uint4{second.y, second.z, second.w, 0};
-        pin(steps.step[0]);
-        pin(steps.step[1]);
-        if (word % 4 == 0) shared_.ready()[at.slot * 2 + half].wait(at.parity);
-        if (kTakesTurns && word == 4) sync_if(i == turn_stage && turn > 0, turn, 256);
-        const u64 slab = slabs + (half * kPieces * kPieceBytes + word / 2 % 2 * 1024 + word % 2 * 64) / 16;
+      ULPGATE_UNROLL for (u32 start = 0; start < 8; start += kBatch) {
+        const u32 half = start / 4;
+        uint4 steps[2 * kBatch];
+        ULPGATE_UNROLL for (u32 j = 0; j < kBatch; ++j) {
+          const WeightSteps unpacked(first.x, second.x, factors[half]);
+          first = start + j == 3 ? codes_of(1, 0) : uint4{first.y, first.z, first.w, 0};
+          second = start + j == 3 ? codes_of(1, 1) : uint4{second.y, second.z, second.w, 0};
+          ULPGATE_UNROLL for (u32 s = 0; s < 2; ++s) pin(steps[2 * j + s] = unpacked.step[s]);
+        }
+        if (start % 4 == 0) shared_.ready()[at.slot * 2 + half].wait(at.parity);
+        if (kTakesTurns && start == 4) sync_if(i == turn_stage && turn > 0, turn, 256);
         wgmma_fence();
-        wgmma(sums, steps.step[0], slab);
-        wgmma(sums, steps.step[1], slab + 2);
+        ULPGATE_UNROLL for (u32 s = 0; s < 2 * kBatch; ++s) {
+          const u32 step = start % 4 * 2 + s;
+          wgmma(sums, steps[s], slabs + (half * kPieces * kPieceBytes + step / 4 * 1024 + step % 4 * 32) / 16);
+        }
         wgmma_commit();
-        if (kTakesTurns && word == 6) arrive_if(i == turn_stage && turn + 1 < kGroups, turn + 1, 256);
+        if (kTakesTurns && start == 6) arrive_if(i == turn_stage && turn + 1 < kGroups, turn + 1, 256);
         wgmma_wait<kPending>();
         // Only this stage's groups are now in flight, so the one before it is free.
-        if (word + 1 == kPending) shared_.drained()[last_slot].arrive_for_warp(i > 0);
+        if (start / kBatch + 1 == kPending) shared_.drained()[last_slot].arrive_for_warp(i > 0);
       }
     }
     const Output<kVariant> output(p_, blockIdx.y * Layout::kTile.tokens, row);

@@ -27,7 +27,7 @@ ULPGATE_DEVICE u64 slab_descriptor(u32 address) {
   return (address & 0x3FFFF) >> 4 | u64{1} << 16 | u64{kGroupBytes / 16} << 32 | u64{1} << 62;
 }
 
-// One k = 16 step for a warpgroup's 64 rows, and 16, 32, 64 or 128 tokens.
+// One k = 16 step for a warpgroup's 64 rows, and 16, 32 or 64 tokens.
 ULPGATE_DEVICE void wgmma(float4 (&c)[2], uint4 w, u64 slab) {
   asm volatile(
       "wgmma.mma_async.sync.aligned.m64n16k16.f32.bf16.bf16 {%0, %1, %2, %3, %4, %5, %6, %7}, {%8, %9, %10, "
@@ -51,19 +51,6 @@ ULPGATE_DEVICE void wgmma(float4 (&c)[8], uint4 w, u64 slab) {
       "{%32, %33, %34, %35}, %36, 1, 1, 1, 0;"
       : ULPGATE_FRAGMENT(c[0]), ULPGATE_FRAGMENT(c[1]), ULPGATE_FRAGMENT(c[2]), ULPGATE_FRAGMENT(c[3]),
         ULPGATE_FRAGMENT(c[4]), ULPGATE_FRAGMENT(c[5]), ULPGATE_FRAGMENT(c[6]), ULPGATE_FRAGMENT(c[7])
-      : "r"(w.x), "r"(w.y), "r"(w.z), "r"(w.w), "l"(slab));
-}
-
-ULPGATE_DEVICE void wgmma(float4 (&c)[16], uint4 w, u64 slab) {
-  asm volatile(
-      "wgmma.mma_async.sync.aligned.m64n128k16.f32.bf16.bf16 {%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, "
-      "%12, %13, %14, %15, %16, %17, %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31, %32, "
-      "%33, %34, %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47, %48, %49, %50, %51, %52, %53, "
-      "%54, %55, %56, %57, %58, %59, %60, %61, %62, %63}, {%64, %65, %66, %67}, %68, 1, 1, 1, 0;"
-      : ULPGATE_FRAGMENT(c[0]), ULPGATE_FRAGMENT(c[1]), ULPGATE_FRAGMENT(c[2]), ULPGATE_FRAGMENT(c[3]),
-        ULPGATE_FRAGMENT(c[4]), ULPGATE_FRAGMENT(c[5]), ULPGATE_FRAGMENT(c[6]), ULPGATE_FRAGMENT(c[7]),
-        ULPGATE_FRAGMENT(c[8]), ULPGATE_FRAGMENT(c[9]), ULPGATE_FRAGMENT(c[10]), ULPGATE_FRAGMENT(c[11]),
-        ULPGATE_FRAGMENT(c[12]), ULPGATE_FRAGMENT(c[13]), ULPGATE_FRAGMENT(c[14]), ULPGATE_FRAGMENT(c[15])
       : "r"(w.x), "r"(w.y), "r"(w.z), "r"(w.w), "l"(slab));
 }
 
