@@ -49,6 +49,7 @@ void list_operator(Console& console, const Workload& workload) {
   }
   console.line("    values=" + join(workload.families, "|"));
   std::vector<std::string> suites;
+  suites.reserve(workload.suites.size());
   for (const auto& [name, lines] : workload.suites) {
     suites.push_back(fmt::format("{} ({})", name, suite_cases(workload, name).size()));
   }
@@ -61,6 +62,7 @@ void list(Context& context) {
   Console& console = context.console;
   const Tolerances tolerances = context.tolerances();
   std::vector<const Workload*> shown;
+  shown.reserve(context.options.ops.size());
   for (const std::string& op : context.options.ops) shown.push_back(&workload_named(op));
 
   console.line("Devices and their kernels");

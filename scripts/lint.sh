@@ -23,7 +23,8 @@ mypy
 
 echo "clang-tidy"
 cmake --preset test >/dev/null
-tidy=(clang-tidy-22 --quiet --extra-arg=-Wno-unknown-warning-option)
+# Warnings are g++'s business in the build; clang also warns inside GCC 12's own headers.
+tidy=(clang-tidy-22 --quiet --extra-arg=-w)
 # Without nvcc the build has no entry for the sm90 plug-in, and clang-tidy borrows a neighbour's.
 sources '*.cpp' | xargs -0 -n 1 -P "$(nproc)" "${tidy[@]}" -p build --extra-arg=-I. --extra-arg="-I$PWD/kernels/include"
 
@@ -31,7 +32,7 @@ sources '*.cpp' | xargs -0 -n 1 -P "$(nproc)" "${tidy[@]}" -p build --extra-arg=
 nvcc=$(sed -n 's/^ULPGATE_NVCC:FILEPATH=//p' build/CMakeCache.txt)
 if [ -x "$nvcc" ]; then
   sources '*.cu' | xargs -0 -P "$(nproc)" -I FILE "${tidy[@]}" FILE -- -std=c++20 -x cuda --cuda-host-only \
-    --offload-arch=sm_90a --cuda-path="$(dirname "$(dirname "$(readlink -f "$nvcc")")")" -Wno-unknown-cuda-version \
+    --offload-arch=sm_90a --cuda-path="$(dirname "$(dirname "$(readlink -f "$nvcc")")")" \
     -I. -Ikernels/include
 else
   echo "skipped the CUDA files: there is no nvcc"

@@ -120,8 +120,8 @@ TEST_F(CaseFiles, ErrorsNameTheFileAndTheCause) {
            {op + R"("x":{"dtype":"U8","shape":[9],"data_offsets":[0,9]}})", "cut short"},
            {op + R"("x":{"dtype":"U8","shape":[4294967296,4294967296],"data_offsets":[0,0]}})", "its offsets span 0"},
            {op + x + R"(,"y":{"dtype":"U8","shape":[4],"data_offsets":[2,6]}})", "overlap"}}) {
-    const std::string length{static_cast<char>(header.size()), 0, 0, 0, 0, 0, 0, 0};
-    write_text(path("bad"), length + header + "12345678");
+    std::string file{static_cast<char>(header.size()), 0, 0, 0, 0, 0, 0, 0};
+    write_text(path("bad"), file.append(header).append("12345678"));
     EXPECT_THAT(error_of([&] { read_case_file(path("bad")); }),
                 testing::AllOf(HasSubstr(path("bad")), HasSubstr(message)));
   }

@@ -145,6 +145,7 @@ Reply Server::time(double warm_up_seconds, uint64_t floor_bytes) {
   readers.reserve(copies);
   for (size_t copy = 0; copy < copies; ++copy) readers.push_back(backend_->readers(buffers(copy)[0], floor_bytes));
   std::vector<Launch> floors;
+  floors.reserve(readers[0].size());
   for (size_t geometry = 0; geometry < readers[0].size(); ++geometry) {
     floors.push_back(backend_->capture(rotating([&, geometry](size_t copy) { readers[copy][geometry](); })));
   }

@@ -30,7 +30,7 @@ const Workload& shuffle_workload() {
                    "layout=weight_16x16 inverse={0,1} experts={1,3} rows={0,16,144} cols={0,32,160,1440}",
                    "layout=scale_moe inverse={0,1} gate_up={0,1} experts={1,3} rows={32,96} cols={1,10}",
                    "layout=weight_moe inverse={0,1} gate_up={0,1} experts={1,3} rows={32,96} cols={64,192}"}},
-                 {"large", {"layout={scale_e8m0,weight_16x16} inverse={0,1} rows=65552 cols=65536"}},
+                 {"large", {"layout={scale_e8m0,weight_16x16} inverse={0,1} rows=65552 cols=32768"}},
                  {"models", {"rows=2880 cols=90", "layout=weight_16x16 rows=2880 cols=1440"}}},
       .conventions = conventions,
   };

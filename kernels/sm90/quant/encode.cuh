@@ -107,7 +107,7 @@ ULPGATE_DEVICE uint2 convert_to_fp8(Value value, bool is_e5m2) {
   ULPGATE_UNROLL for (int i = 0; i < 4; ++i) {
     const float low = value(2 * i);
     const float high = value(2 * i + 1);
-    if (is_e5m2) {
+    if (is_e5m2) {  // NOLINT(bugprone-branch-clone): the instructions differ
       asm("cvt.rn.satfinite.e5m2x2.f32 %0, %1, %2;" : "=h"(pairs[i]) : "f"(high), "f"(low));
     } else {
       asm("cvt.rn.satfinite.e4m3x2.f32 %0, %1, %2;" : "=h"(pairs[i]) : "f"(high), "f"(low));
