@@ -16,7 +16,7 @@ struct Context {
   std::string benchmark_json{};
 
   // The file of --tolerances, else ./tolerances.toml, else the built-in profiles.
-  Tolerances tolerances() const;
+  Tolerances tolerances();
 };
 
 // These run kernels.

@@ -50,10 +50,12 @@ int run(Context& context) {
 
 }  // namespace
 
-Tolerances Context::tolerances() const {
-  constexpr const char* kUsualFile = "tolerances.toml";
-  if (!options.tolerances.empty()) return Tolerances::load(options.tolerances);
-  return std::filesystem::exists(kUsualFile) ? Tolerances::load(kUsualFile) : Tolerances::built_in();
+Tolerances Context::tolerances() {
+  const std::string file = options.tolerances.empty() ? "tolerances.toml" : options.tolerances;
+  if (options.tolerances.empty() && !std::filesystem::exists(file)) return Tolerances::built_in();
+  Tolerances loaded = Tolerances::load(file);
+  console.line("profiles from " + printable(file));
+  return loaded;
 }
 
 }  // namespace ulpgate::cli

@@ -162,7 +162,8 @@ void Tolerances::overlay(std::string_view text, const std::string& source) {
   // The version comes first: a newer file may well have keys that are unknown here.
   const toml::node* version = root.get("version");
   if (version != nullptr && version->value_exact<int64_t>() != kVersion) {
-    fail(version->source(), fmt::format("'version' must be {}, the only one that this ulpgate reads", kVersion));
+    fail(version->source(),
+         fmt::format("'version' must be {}, without quotes; that is the only one that this ulpgate reads", kVersion));
   }
   for (const auto& [key, node] : root) require_known(key, "key", {"version", "defaults", "profiles"});
   if (version == nullptr) throw InputError(printable(source) + ":1:1: 'version = 1' is missing");

@@ -116,19 +116,6 @@ ULPGATE_DEVICE uint2 convert_to_fp8(Value value, bool is_e5m2) {
   return {permute(pairs[0], pairs[1], 0x5410), permute(pairs[2], pairs[3], 0x5410)};
 }
 
-// The first `count` of up to kBytes bytes, at any alignment.
-template <u32 kBytes>
-ULPGATE_DEVICE void store_codes(u8* to, uint2 codes, int count) {
-  if (count >= static_cast<int>(kBytes) && reinterpret_cast<uintptr_t>(to) % kBytes == 0) {
-    if (kBytes == 4) *reinterpret_cast<u32*>(to) = codes.x;
-    if (kBytes == 8) *reinterpret_cast<uint2*>(to) = codes;
-    return;
-  }
-  ULPGATE_UNROLL for (int i = 0; i < static_cast<int>(kBytes); ++i) {
-    if (i < count) to[i] = static_cast<u8>((i < 4 ? codes.x : codes.y) >> i % 4 * 8);
-  }
-}
-
 // x / divisor by one multiplication. Exact while x * divisor is below 2^64.
 struct Divider {
   u64 inverse;  // 0 stands for a divisor of 1

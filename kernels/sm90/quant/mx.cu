@@ -87,9 +87,9 @@ ULPGATE_DEVICE void encode_anywhere(const MxProblem& p, const Octet<kIsF32>& x, 
       codes.x = permute(codes.x, codes.y, 0x7531) * 16 + permute(codes.x, codes.y, 0x6420);
   }
   if (p.format == CodeFormat::kE2m1) {
-    store_codes<4>(p.q + (row * p.k + column) / 2, codes, count / 2);
+    store_bytes<4>(p.q + (row * p.k + column) / 2, codes, count / 2);
   } else {
-    store_codes<8>(p.q + row * p.k + column, codes, count);
+    store_bytes<8>(p.q + row * p.k + column, codes, count);
   }
 }
 

@@ -89,7 +89,7 @@ __global__ void __launch_bounds__(kThreads) quantize_tensor(const __grid_constan
       const auto value = [&](int j) { return quotients[j]; };
       const uint2 codes = can_convert ? convert_to_fp8(value, p.format == CodeFormat::kE5m2)
                                       : encode_bytes(value, p.traits, Ties::kEven, overflow_code);
-      store_codes<8>(p.q + share.element[i], codes, share.count[i]);
+      store_bytes<8>(p.q + share.element[i], codes, share.count[i]);
     }
   }
 }
