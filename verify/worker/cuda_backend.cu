@@ -36,7 +36,10 @@ class CudaBackend final : public Backend {
  public:
   explicit CudaBackend(int index) {
     int count = 0;
-    check(cudaGetDeviceCount(&count), Status::kBadInput);
+    if (const cudaError_t error = cudaGetDeviceCount(&count); error != cudaSuccess) {
+      throw WorkerError(Status::kBadInput,
+                        std::string("found no NVIDIA GPU with a driver for this CUDA: ") + cudaGetErrorName(error));
+    }
     if (index >= count) throw WorkerError(Status::kBadInput, "there are only " + std::to_string(count) + " GPUs");
     check(cudaGetDeviceProperties(&properties_, index), Status::kBadInput);
     if (properties_.major != 9) {
