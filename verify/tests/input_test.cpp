@@ -110,7 +110,7 @@ TEST_F(CaseFiles, ErrorsNameTheFileAndTheCause) {
            {"{", "not valid JSON, at byte"},
            {"[[[[[[1]]]]]]", "nested too deeply"},
            {"{" + x + "}", "has no 'op'"},
-           {op + x + "," + x + "}", "the key 'x' twice"},
+           {op + x + R"(,"x":{}})", "the key 'x' twice"},
            {R"({"__metadata__":{"op":"shuffle","layot":"x"}})", "did you mean 'layout'"},
            {R"({"__metadata__":{"op":"shuffle","rows":"3"},)" + x + "}",
             "'x' is U8 [2, 4], but this case needs U8 [3, 4]"},
