@@ -19,9 +19,8 @@ class Params {
   bool has(std::string_view name) const { return values_.contains(name); }
   const std::string& text(std::string_view name) const;
   int64_t integer(std::string_view name) const;
-  // False, and 0, if the parameter does not apply to this case.
+  // False if the parameter does not apply to this case.
   bool is(std::string_view name, std::string_view value) const { return has(name) && text(name) == value; }
-  int64_t integer_or_zero(std::string_view name) const { return has(name) ? integer(name) : 0; }
 
   void set(const std::string& name, std::string value) { values_[name] = std::move(value); }
   void set(const std::string& name, int64_t value) { values_[name] = std::to_string(value); }

@@ -42,7 +42,7 @@ double tiled_us(const GemmConfig& config, const GemmArguments& arguments, int sm
 GemmConfig::Tile GemmConfig::tile() const {
   if (method == GemmMethod::kDirect) return {kDirectShapes.at(shape).tokens, kDirectShapes.at(shape).rows};
   if (method == GemmMethod::kTiled) return {kTiledShapes.at(shape).tokens, kTiledShapes.at(shape).rows};
-  return {1, 8};
+  return {1, kSimpleRows};
 }
 
 std::string GemmConfig::name() const {

@@ -10,6 +10,9 @@
 
 namespace ulpgate::kernels::sm90 {
 
+// The rows of one block of simple_gemm, and its warps.
+inline constexpr uint32_t kSimpleRows = 8;
+
 // What one block of direct_gemm computes.
 struct DirectShape {
   int tokens;
@@ -59,7 +62,6 @@ struct GemmConfig {
   // The cases that it takes when tensors are aligned, as a kernel domain; `takes` is the test on real arguments.
   const char* domain() const;
   bool takes(const GemmArguments& arguments) const;
-  bool operator==(const GemmConfig&) const = default;
 };
 
 const std::vector<GemmConfig>& gemm_configs();

@@ -2,6 +2,7 @@
 // The fast kernels call it for the outputs that their bf16 operands cannot hold.
 #pragma once
 
+#include "kernels/sm90/gemm/planner.hpp"
 #include "kernels/sm90/gemm/problem.cuh"
 #include "kernels/sm90/ptx/bf16x2.cuh"
 
@@ -71,8 +72,6 @@ ULPGATE_DEVICE void store_output(const Problem& p, u32 token, u32 row, float val
     *reinterpret_cast<u16*>(output_at(p, token, row)) = static_cast<u16>(to_bf16x2(value, 0));
   }
 }
-
-inline constexpr u32 kSimpleRows = 8;  // and warps, in a block
 
 template <GemmVariant kVariant>
 __global__ void __launch_bounds__(kSimpleRows * 32) simple_gemm(const __grid_constant__ Problem p) {
