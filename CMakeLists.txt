@@ -3,11 +3,13 @@ project(ulpgate VERSION 0.1.0 LANGUAGES CXX)
 
 option(ULPGATE_TESTS "Build the tests" OFF)
 option(ULPGATE_CUDA "Build the cuda device and the sm90 kernels, if nvcc is found" ON)
+option(ULPGATE_HIP "Build the hip and sim devices and the gfx950 kernels, if a HIP toolchain is found" ON)
 option(ULPGATE_X86_64_V3 "Use AVX2 and FMA on x86-64, which makes the GEMM model about five times as fast" ON)
 option(ULPGATE_SANITIZE "Build host code with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 option(ULPGATE_BUNDLE "Install shared libraries too, for a machine that lacks the packages" OFF)
 
 include(cmake/Toolchain.cmake)
+include(cmake/Hip.cmake)
 include(cmake/Targets.cmake)
 
 find_package(Eigen3 3.4 REQUIRED NO_MODULE)

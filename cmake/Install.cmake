@@ -3,7 +3,8 @@
 set_target_properties(ulpgate PROPERTIES INSTALL_RPATH "$ORIGIN/../${ULPGATE_SUPPORT_DIR}")
 install(TARGETS ulpgate RUNTIME_DEPENDENCY_SET needed RUNTIME DESTINATION bin)
 install(TARGETS ulpgate-worker RUNTIME DESTINATION ${ULPGATE_SUPPORT_DIR})
-install(FILES kernels/include/ulpgate/kernel.h DESTINATION include/ulpgate)
+install(FILES kernels/include/ulpgate/kernel.h kernels/include/ulpgate/hip_device_library.h
+        DESTINATION include/ulpgate)
 install(FILES tolerances.toml LICENSE DESTINATION share/ulpgate)
 
 if(ULPGATE_BUNDLE)

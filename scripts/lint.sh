@@ -8,7 +8,7 @@ install_packages "${build_packages[@]}" "${test_packages[@]}" "${lint_packages[@
 sources() { git ls-files -z --cached --others --exclude-standard -- "$@"; }
 
 echo "clang-format"
-sources '*.cpp' '*.hpp' '*.h' '*.cu' '*.cuh' | xargs -0 clang-format-22 --dry-run --Werror
+sources '*.cpp' '*.hpp' '*.h' '*.cu' '*.cuh' '*.hip' | xargs -0 clang-format-22 --dry-run --Werror
 
 echo "ruff and mypy"
 if install_ruff; then
@@ -36,4 +36,12 @@ if [ -x "$nvcc" ]; then
     -I. -Ikernels/include
 else
   echo "skipped the CUDA files: there is no nvcc"
+fi
+
+# One pass sees both sides of a HIP file. The flags are those of cmake/Hip.cmake for Debian's runtime.
+if [ -f /usr/include/hip/hip_runtime.h ]; then
+  sources '*.hip' | xargs -0 -P "$(nproc)" -I FILE "${tidy[@]}" FILE -- -std=c++20 -x hip --offload-host-only \
+    --offload-arch=gfx950 --rocm-path=/usr -nogpulib -D__AMDGCN_WAVEFRONT_SIZE=64 -I. -Ikernels/include
+else
+  echo "skipped the HIP files: there are no HIP headers in /usr/include"
 fi
