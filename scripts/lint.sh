@@ -40,7 +40,7 @@ fi
 
 # One pass sees both sides of a HIP file. The flags are those of cmake/Hip.cmake for Debian's runtime.
 if [ -f /usr/include/hip/hip_runtime.h ]; then
-  sources '*.hip' | xargs -0 -P "$(nproc)" -I FILE "${tidy[@]}" FILE -- -std=c++20 -x hip --offload-host-only \
+  sources '*.hip' kernels/common/shuffle.cu | xargs -0 -P "$(nproc)" -I FILE "${tidy[@]}" FILE -- -std=c++20 -x hip --offload-host-only \
     --offload-arch=gfx950 --rocm-path=/usr -nogpulib -D__AMDGCN_WAVEFRONT_SIZE=64 -I. -Ikernels/include
 else
   echo "skipped the HIP files: there are no HIP headers in /usr/include"

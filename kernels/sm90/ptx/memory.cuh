@@ -30,19 +30,6 @@ ULPGATE_DEVICE u32 load1(const void* from) {
   return r;
 }
 
-// The first `count` of up to kBytes bytes, at any alignment.
-template <u32 kBytes>
-ULPGATE_DEVICE void store_bytes(u8* to, uint2 bytes, int count) {
-  if (count >= static_cast<int>(kBytes) && reinterpret_cast<uintptr_t>(to) % kBytes == 0) {
-    if (kBytes == 4) *reinterpret_cast<u32*>(to) = bytes.x;
-    if (kBytes == 8) *reinterpret_cast<uint2*>(to) = bytes;
-    return;
-  }
-  ULPGATE_UNROLL for (int i = 0; i < static_cast<int>(kBytes); ++i) {
-    if (i < count) to[i] = static_cast<u8>((i < 4 ? bytes.x : bytes.y) >> i % 4 * 8);
-  }
-}
-
 // Predicated, so that a run of these has no branch.
 ULPGATE_DEVICE void store4_if(bool wanted, void* to, u32 value) {
   asm volatile("{.reg .pred p; setp.ne.u32 p, %2, 0; @p st.global.u32 [%0], %1;}" ::"l"(to), "r"(value),

@@ -4,11 +4,11 @@
 // shuffles. With shuffled scales, further thread blocks at the end of the grid zero the padding.
 #include <utility>
 
-#include "kernels/sm90/launch.hpp"
-#include "kernels/sm90/quant/encode.cuh"
-#include "kernels/sm90/quant/shapes.hpp"
+#include "kernels/common/launch.hpp"
+#include "kernels/common/quant/encode.cuh"
+#include "kernels/common/quant/shapes.hpp"
 
-namespace ulpgate::kernels::sm90 {
+namespace ulpgate::kernels {
 namespace {
 
 enum class Path : u8 {
@@ -72,13 +72,14 @@ __device__ __noinline__ void zero_padding(u8* scale, u32 m, u32 row_blocks, u64 
 
 // `column` is that of the octet's first element.
 template <bool kIsF32>
-ULPGATE_DEVICE void encode_anywhere(const MxProblem& p, const Octet<kIsF32>& x, float factor, u64 row, u32 column) {
+ULPGATE_DEVICE void encode_anywhere(const MxProblem& p, const Octet<kIsF32>& x, u32 scale, float factor, u64 row,
+                                    u32 column) {
   const int count = static_cast<int>(p.k - column);
   const auto scaled = [&](int i) { return x[i] * factor; };
   const bool is_even = p.ties == Ties::kEven;
   uint2 codes{};
   if (is_even && p.format == CodeFormat::kE2m1 && !kIsF32) {
-    codes.x = encode_fp4(x.words[0], factor);
+    codes.x = bf16_to_fp4(x.words[0], scale, factor);
   } else if (is_even && (p.format == CodeFormat::kE4m3fn || p.format == CodeFormat::kE5m2)) {
     codes = convert_to_fp8(scaled, p.format == CodeFormat::kE5m2);
   } else {
@@ -106,7 +107,7 @@ ULPGATE_DEVICE void store_words(u8* to, const u32 (&words)[kWords]) {
 }
 
 template <Path kPath, int kShape>
-__global__ void __launch_bounds__(kQuantShapes[kShape].threads) quantize_mx(const __grid_constant__ MxProblem p) {
+__global__ void __launch_bounds__(kQuantShapes[kShape].threads) quantize_mx(const ULPGATE_GRID_CONSTANT MxProblem p) {
   constexpr u32 kRun = kQuantShapes[kShape].run;
   constexpr u32 kRounds = kQuantShapes[kShape].rounds;
   constexpr u32 kThreads = kQuantShapes[kShape].threads;
@@ -140,8 +141,7 @@ __global__ void __launch_bounds__(kQuantShapes[kShape].threads) quantize_mx(cons
   ULPGATE_UNROLL for (u32 round = 0; round < kRounds; ++round) {
     u32 amax = 0;
     ULPGATE_UNROLL for (const Values& octet : x[round]) amax = max(amax, octet.amax());
-    ULPGATE_UNROLL for (u32 distance = 1; distance < kLanes; distance *= 2) amax =
-        max(amax, __shfl_xor_sync(kAllLanes, amax, distance));
+    amax = max_of_neighbours<kLanes>(amax);
     const u64 block = block_of(round);
     if (block >= p.total_blocks) continue;
     const u32 scale = p.rounding.scale_byte(amax);
@@ -152,7 +152,7 @@ __global__ void __launch_bounds__(kQuantShapes[kShape].threads) quantize_mx(cons
       u32 codes[kRun * kWords];
       ULPGATE_UNROLL for (u32 i = 0; i < kRun; ++i) {
         if constexpr (kPath == Path::kFlatFp4) {
-          codes[i] = encode_fp4(x[round][i].words[0], factor);
+          codes[i] = bf16_to_fp4(x[round][i].words[0], scale, factor);
         } else {
           const uint2 bytes =
               convert_to_fp8([&](int j) { return x[round][i][j] * factor; }, p.format == CodeFormat::kE5m2);
@@ -164,7 +164,7 @@ __global__ void __launch_bounds__(kQuantShapes[kShape].threads) quantize_mx(cons
     } else {
       const Place at(p, block);
       ULPGATE_UNROLL for (u32 i = 0; i < kRun; ++i)
-          encode_anywhere(p, x[round][i], factor, at.row, at.block * 32 + (first_octet + i) * 8);
+          encode_anywhere(p, x[round][i], scale, factor, at.row, at.block * 32 + (first_octet + i) * 8);
     }
     u64 offset = block;
     if (p.shuffles_scales != 0) {
@@ -198,7 +198,7 @@ auto kernel_for(Path path, int shape, std::integer_sequence<int, kShapes...> /*s
 int launch_quant_mx(const QuantArguments& arguments, int config, void* stream) {
   const auto row_blocks = static_cast<u32>(ceil_div<int64_t>(arguments.k, 32));
   const u64 total_blocks = arguments.m * row_blocks;
-  if (total_blocks == 0) return cudaSuccess;
+  if (total_blocks == 0) return 0;
   const int index = config >= 0 ? config : choose_quant_shape(total_blocks);
   const QuantShape& shape = kQuantShapes.at(index);
   const u64 grid = ceil_div<u64>(total_blocks * 4, shape.run * shape.rounds * shape.threads);
@@ -219,9 +219,9 @@ int launch_quant_mx(const QuantArguments& arguments, int config, void* stream) {
                           .ties = arguments.ties,
                           .traits = traits_of(arguments.format)};
   const auto kernel = kernel_for(path_for(arguments), index, std::make_integer_sequence<int, kQuantShapes.size()>());
-  kernel<<<grid + ceil_div<u64>(padding_words, shape.threads), shape.threads, 0, static_cast<cudaStream_t>(stream)>>>(
+  kernel<<<grid + ceil_div<u64>(padding_words, shape.threads), shape.threads, 0, static_cast<Stream>(stream)>>>(
       problem);
-  return cudaGetLastError();
+  return launch_status();
 }
 
-}  // namespace ulpgate::kernels::sm90
+}  // namespace ulpgate::kernels

@@ -2,10 +2,9 @@
 #pragma once
 
 #include "kernels/common/mx_format.hpp"
-#include "kernels/sm90/ptx/bf16x2.cuh"
-#include "kernels/sm90/ptx/memory.cuh"
+#include "kernels/common/target.cuh"
 
-namespace ulpgate::kernels::sm90 {
+namespace ulpgate::kernels {
 
 // Eight neighbouring elements of a row, as bf16 or as f32.
 template <bool kIsF32>
@@ -51,32 +50,10 @@ struct Octet {
       ULPGATE_UNROLL for (int i = 0; i < 8; ++i) bits = max(bits, __float_as_uint((*this)[i]) & 0x7FFFFFFF);
       return bits;
     } else {
-      const u32 pair = absmax8(words[0]);
-      return absmax2(splat_low(pair), splat_high(pair)) & 0x7FFF0000;
+      return bf16_amax(words[0]);
     }
   }
 };
-
-// bf16 times `factor` to packed e2m1, ties to even. As a function of the magnitude y, the code is
-// min(2y, y + 2, y / 2 + 4, 7), rounded. One fma rounds each line, by adding a constant whose ulp is that line's step.
-ULPGATE_DEVICE u32 encode_fp4(uint4 x, float factor) {
-  const u32 factors = splat_high(__float_as_uint(factor));
-  const auto magnitudes = [&](u32 pair) {
-    const u32 size = abs2(pair);
-    const u32 halves = fma2(size, factors, both_halves(0x4280));  // 64
-    const u32 ones = fma2(size, factors, both_halves(0x4302));    // 128 + 2
-    const u32 twos = fma2(size, factors, both_halves(0x4384));    // 256 + 8
-    const u32 least = __viaddmin_u16x2(twos, both_halves(0xFF80), __viaddmin_u16x2(halves, both_halves(0x80), ones));
-    return __viaddmin_u16x2(least, both_halves(0x10000 - 0x4300), both_halves(7));
-  };
-  // One byte each for elements 0, 2, 1 and 3 of two pairs.
-  const auto codes = [&](u32 first, u32 second) {
-    return (magnitudes(second) * 256 + magnitudes(first)) | (permute(first, second, 0xFBD9) & 0x08080808);
-  };
-  const u32 low = codes(x.x, x.y);
-  const u32 high = codes(x.z, x.w);
-  return permute(low, high, 0x7632) * 16 + permute(low, high, 0x5410);
-}
 
 // Any format and tie rule. A magnitude that rounds above the largest becomes `overflow_code`.
 ULPGATE_DEVICE u32 encode(float value, const CodeTraits& traits, Ties ties, u32 overflow_code) {
@@ -100,28 +77,4 @@ ULPGATE_DEVICE uint2 encode_bytes(Value value, const CodeTraits& traits, Ties ti
   return {words[0], words[1]};
 }
 
-// The same by the hardware, for e4m3fn and e5m2 only: ties to even, saturating.
-template <class Value>
-ULPGATE_DEVICE uint2 convert_to_fp8(Value value, bool is_e5m2) {
-  u16 pairs[4];
-  ULPGATE_UNROLL for (int i = 0; i < 4; ++i) {
-    const float low = value(2 * i);
-    const float high = value(2 * i + 1);
-    if (is_e5m2) {  // NOLINT(bugprone-branch-clone): the instructions differ
-      asm("cvt.rn.satfinite.e5m2x2.f32 %0, %1, %2;" : "=h"(pairs[i]) : "f"(high), "f"(low));
-    } else {
-      asm("cvt.rn.satfinite.e4m3x2.f32 %0, %1, %2;" : "=h"(pairs[i]) : "f"(high), "f"(low));
-    }
-  }
-  return {permute(pairs[0], pairs[1], 0x5410), permute(pairs[2], pairs[3], 0x5410)};
-}
-
-// x / divisor by one multiplication. Exact while x * divisor is below 2^64.
-struct Divider {
-  u64 inverse;  // 0 stands for a divisor of 1
-
-  explicit Divider(u64 divisor) : inverse(divisor <= 1 ? 0 : ~u64{0} / divisor + 1) {}
-  ULPGATE_DEVICE u64 quotient(u64 x) const { return inverse == 0 ? x : __umul64hi(x, inverse); }
-};
-
-}  // namespace ulpgate::kernels::sm90
+}  // namespace ulpgate::kernels

@@ -1,11 +1,10 @@
-// The layouts scale_e8m0 and weight_16x16, both ways. Threads are numbered over the shuffled side, so that a warp
+// The layouts scale_e8m0 and weight_16x16, both ways. Threads are numbered over the shuffled side, so that a wave
 // moves whole 32-byte sectors of weights on both sides.
+#include "kernels/common/launch.hpp"
 #include "kernels/common/mx_format.hpp"
-#include "kernels/sm90/launch.hpp"
-#include "kernels/sm90/ptx/bf16x2.cuh"
-#include "kernels/sm90/ptx/memory.cuh"
+#include "kernels/common/target.cuh"
 
-namespace ulpgate::kernels::sm90 {
+namespace ulpgate::kernels {
 namespace {
 
 constexpr u32 kThreads = 256;
@@ -89,8 +88,8 @@ __global__ void __launch_bounds__(kThreads) shuffle_weights(const ShuffleProblem
 int launch_shuffle(const ShuffleArguments& arguments, void* stream) {
   const u64 count = arguments.is_weights ? arguments.rows * (arguments.columns / 16)
                                          : shuffled_scale_words(arguments.rows, arguments.columns) / 4;
-  if (count == 0) return cudaSuccess;
-  if (!is_aligned(arguments.x, 16) || !is_aligned(arguments.y, 16)) return cudaErrorMisalignedAddress;
+  if (count == 0) return 0;
+  if (!is_aligned(arguments.x, 16) || !is_aligned(arguments.y, 16)) return kMisalignedStatus;
   const ShuffleProblem problem{static_cast<const u8*>(arguments.x),
                                static_cast<u8*>(arguments.y),
                                static_cast<u64>(arguments.rows),
@@ -99,8 +98,8 @@ int launch_shuffle(const ShuffleArguments& arguments, void* stream) {
                                count};
   const u64 grid = ceil_div<u64>(count, arguments.is_weights ? kThreads * kUnitsPerThread : kThreads);
   (arguments.is_weights ? shuffle_weights
-                        : shuffle_scales)<<<grid, kThreads, 0, static_cast<cudaStream_t>(stream)>>>(problem);
-  return cudaGetLastError();
+                        : shuffle_scales)<<<grid, kThreads, 0, static_cast<Stream>(stream)>>>(problem);
+  return launch_status();
 }
 
-}  // namespace ulpgate::kernels::sm90
+}  // namespace ulpgate::kernels

@@ -2,10 +2,10 @@
 // Neither needs a cleared workspace or an atomic.
 #include <algorithm>
 
-#include "kernels/sm90/launch.hpp"
-#include "kernels/sm90/quant/encode.cuh"
+#include "kernels/common/launch.hpp"
+#include "kernels/common/quant/encode.cuh"
 
-namespace ulpgate::kernels::sm90 {
+namespace ulpgate::kernels {
 namespace {
 
 constexpr u32 kThreads = 256;
@@ -47,16 +47,16 @@ struct Share {
 };
 
 ULPGATE_DEVICE u32 block_maximum(u32 value) {
-  __shared__ u32 of_warp[kThreads / 32];
-  const u32 in_warp = __reduce_max_sync(kAllLanes, value);
-  if (threadIdx.x % 32 == 0) of_warp[threadIdx.x / 32] = in_warp;
+  __shared__ u32 of_wave[kThreads / kWaveLanes];
+  const u32 in_wave = wave_max(value);
+  if (threadIdx.x % kWaveLanes == 0) of_wave[threadIdx.x / kWaveLanes] = in_wave;
   __syncthreads();
-  return __reduce_max_sync(kAllLanes, of_warp[threadIdx.x % (kThreads / 32)]);
+  return wave_max(of_wave[threadIdx.x % (kThreads / kWaveLanes)]);
 }
 
 ULPGATE_DEVICE bool has_tile(const TensorProblem& p, u64 tile) { return tile * kRounds * kThreads < p.total_octets; }
 
-__global__ void __launch_bounds__(kThreads) find_maxima(const __grid_constant__ TensorProblem p) {
+__global__ void __launch_bounds__(kThreads) find_maxima(const ULPGATE_GRID_CONSTANT TensorProblem p) {
   u32 amax = 0;
   for (u64 tile = blockIdx.x; has_tile(p, tile); tile += gridDim.x) {
     const Share share(p, tile);
@@ -68,7 +68,7 @@ __global__ void __launch_bounds__(kThreads) find_maxima(const __grid_constant__ 
 
 ULPGATE_DEVICE float through_bf16(float value) { return low_value(to_bf16x2(value, 0)); }
 
-__global__ void __launch_bounds__(kThreads) quantize_tensor(const __grid_constant__ TensorProblem p) {
+__global__ void __launch_bounds__(kThreads) quantize_tensor(const ULPGATE_GRID_CONSTANT TensorProblem p) {
   constexpr u32 kLeastAmax = 0x2B8D0000;  // bf16(1e-12)
   u32 amax = p.divides_in_f32 ? 0 : kLeastAmax;
   for (u32 i = threadIdx.x; i < p.maxima_count; i += kThreads) amax = max(amax, p.maxima[i]);
@@ -114,9 +114,9 @@ int launch_quant_tensor(const QuantArguments& arguments, void* stream) {
                               .format = arguments.format,
                               .divides_in_f32 = arguments.divides_in_f32,
                               .traits = traits_of(arguments.format)};
-  find_maxima<<<grid, kThreads, 0, static_cast<cudaStream_t>(stream)>>>(problem);
-  quantize_tensor<<<grid, kThreads, 0, static_cast<cudaStream_t>(stream)>>>(problem);
-  return cudaGetLastError();
+  find_maxima<<<grid, kThreads, 0, static_cast<Stream>(stream)>>>(problem);
+  quantize_tensor<<<grid, kThreads, 0, static_cast<Stream>(stream)>>>(problem);
+  return launch_status();
 }
 
-}  // namespace ulpgate::kernels::sm90
+}  // namespace ulpgate::kernels

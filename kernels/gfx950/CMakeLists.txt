@@ -1,0 +1,9 @@
+# The sanitizers see only host code, so their build leaves the kernels to the release build's tests.
+if(ULPGATE_HAS_HIP AND NOT ULPGATE_SANITIZE)
+  set_source_files_properties(${portable_kernels} PROPERTIES LANGUAGE HIP)
+  ulpgate_module(gfx950_kernels ${ULPGATE_SUPPORT_DIR} ${portable_kernels} plugin.cpp)
+  ulpgate_uses_hip(gfx950_kernels)
+  target_link_libraries(gfx950_kernels PRIVATE ulpgate_kernels_common)
+  # One form of v_pk_fma_f32 that the vectorizer makes is reported to lose a product now and then on this chip.
+  target_compile_options(gfx950_kernels PRIVATE $<$<COMPILE_LANGUAGE:HIP>:-fno-slp-vectorize>)
+endif()
