@@ -14,9 +14,9 @@ constexpr double kMostSpanBytes = 0x1p34;
 constexpr double kCallsAllowed = 32;  // the time limit of the whole measurement, in single calls
 
 // On the host a call is long enough to need no rotation.
-size_t copy_count(const Device& device, const TensorSpecs& specs) {
+size_t copy_count(const Device& device, const TensorSpecs& specs, double needed_bytes) {
   if (!device.info().has_graphs) return 1;
-  const double wanted = std::clamp(std::ceil(kColdBytes / std::max(least_bytes(specs), 1.0)), 2.0, kMostCopies);
+  const double wanted = std::clamp(std::ceil(kColdBytes / std::max(needed_bytes, 1.0)), 2.0, kMostCopies);
   return static_cast<size_t>(std::clamp(kMostSpanBytes / std::max(MemoryPlan::span_bytes(specs), 1.0), 1.0, wanted));
 }
 
@@ -30,7 +30,7 @@ double median(std::vector<double> values) {
 std::variant<Timing, Verdict> measure(Device& device, const Pass& pass, CheckOptions options, double warm_up_seconds) {
   const Trial& trial = pass.trial();
   const TensorSpecs specs = trial.subject.tensors();
-  const size_t copies = copy_count(device, specs);
+  const size_t copies = copy_count(device, specs, trial.needed_bytes(specs));
   options.allocation = Allocation::kGuarded;  // the floor reads across a copy's buffers
   const auto begun = Staging::begin(device, pass.kernel(), trial, pass.config(), options, copies);
   if (const auto* verdict = std::get_if<Verdict>(&begun)) return *verdict;
@@ -38,7 +38,7 @@ std::variant<Timing, Verdict> measure(Device& device, const Pass& pass, CheckOpt
 
   // The copies alternate between the two sets of values, so that no call can reuse its neighbour's result.
   for (size_t copy = 0; copy < copies; ++copy) staging.stage(copy, trial.values.at(copy % 2), Poison::kNan);
-  Timing timing{.bytes = least_bytes(specs), .flops = trial.subject.flops()};
+  Timing timing{.bytes = trial.needed_bytes(specs), .flops = trial.needed_flops()};
   const auto answer = staging.ask({.verb = protocol::Verb::kTime,
                                    .warm_up_seconds = warm_up_seconds,
                                    .floor_bytes = static_cast<uint64_t>(timing.bytes)},

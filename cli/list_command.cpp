@@ -44,7 +44,8 @@ void list_operator(Console& console, const Workload& workload) {
   console.line(fmt::format("  {}: {}", workload.contract.name, workload.contract.summary));
   for (const ParamSpec& spec : workload.contract.params) {
     const std::string when = spec.when.text();
-    console.line(fmt::format("    {}={}{}", spec.name, spec.is_number() ? spec.default_value : join(spec.choices, "|"),
+    const bool is_listed = !spec.is_number() && spec.kind != ParamSpec::Kind::kReal;
+    console.line(fmt::format("    {}={}{}", spec.name, is_listed ? join(spec.choices, "|") : spec.default_value,
                              when.empty() ? "" : "  (where " + when + ")"));
   }
   console.line("    values=" + join(workload.families, "|"));

@@ -24,7 +24,9 @@ struct Budget {
 
   bool covers(const Case& subject) const {
     const TensorSpecs specs = subject.tensors();
-    return least_bytes(specs) <= bytes && subject.flops() <= flops && MemoryPlan::span_bytes(specs) <= kMostSpanBytes;
+    const double factor = subject.workload->fuzz_budget;
+    return least_bytes(specs) <= factor * bytes && subject.flops() <= factor * flops &&
+           MemoryPlan::span_bytes(specs) <= kMostSpanBytes;
   }
 };
 
@@ -84,6 +86,12 @@ std::string draw_family(const Kernel& kernel) {
   return one_in(8) ? names.front() : pick(names);
 }
 
+// After a change to the sizes.
+void settle(Case& subject) {
+  if (subject.workload->make_legal != nullptr) subject.workload->make_legal(subject.params);
+  subject.params = subject.contract().rederive(subject.params);
+}
+
 // Shrinks sizes at random until the case fits. Sizes that the domain pins are left as they are.
 void fit(Case& subject, const Kernel& kernel, const Budget& budget) {
   std::vector<const ParamSpec*> sizes = subject.contract().params_of(subject.params);
@@ -95,6 +103,7 @@ void fit(Case& subject, const Kernel& kernel, const Budget& budget) {
     // Whole tiles come off first, which keeps the size beside its edge.
     const int64_t half = size >= 512 ? size - size / 512 * 256 : (size + 1) / 2;
     if (range.listed.empty()) subject.params.set(spec.name, range.snap(half));
+    settle(subject);
   }
 }
 
@@ -115,7 +124,7 @@ Case draw_case(const Kernel& kernel) {
   Params model = models.empty() ? Params{} : pick(models).params;
   bool is_first_size = true;
   for (const ParamSpec* spec : contract.params_of(subject.params)) {
-    if (!spec->is_number()) continue;
+    if (!spec->is_number() || spec->kind == ParamSpec::Kind::kExtent) continue;
     const SizeRange range(kernel, subject, spec->name);
     int64_t size = 0;
     if (spec->kind == ParamSpec::Kind::kGap) {
@@ -128,6 +137,7 @@ Case draw_case(const Kernel& kernel) {
     }
     subject.params.set(spec->name, range.snap(size));
   }
+  settle(subject);
   fit(subject, kernel, is_large ? kRareBudget : kUsualBudget);
   return subject;
 }

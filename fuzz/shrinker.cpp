@@ -24,13 +24,12 @@ std::vector<int64_t> smaller_sizes(const SizeRange& range, int64_t size) {
 // `subject` with one parameter changed. Those that then no longer exist are dropped.
 std::optional<Case> with_param(Case subject, const std::string& name, const std::string& value) {
   subject.params.set(name, value);
-  Params kept;
-  for (const ParamSpec& spec : subject.contract().params) {
-    if (spec.when.holds(kept))
-      kept.set(spec.name, subject.params.has(spec.name) ? subject.params.text(spec.name) : spec.default_value);
+  if (subject.workload->make_legal != nullptr) {
+    subject.params = subject.contract().rederive(subject.params);
+    subject.workload->make_legal(subject.params);
   }
   try {
-    subject.params = subject.contract().complete(kept);
+    subject.params = subject.contract().complete(subject.contract().rederive(subject.params));
   } catch (const InputError&) {
     return std::nullopt;
   }
@@ -50,7 +49,7 @@ rc::Seq<Case> simpler_cases(const Kernel& kernel, const Case& subject) {
   };
   const std::vector<const ParamSpec*> specs = subject.contract().params_of(subject.params);
   for (const ParamSpec* spec : specs) {
-    if (!spec->is_number()) continue;
+    if (!spec->is_number() || spec->kind == ParamSpec::Kind::kExtent) continue;
     for (const int64_t size :
          smaller_sizes(SizeRange(kernel, subject, spec->name), subject.params.integer(spec->name))) {
       offer(with_param(subject, spec->name, std::to_string(size)));

@@ -1,6 +1,9 @@
 #include "reference/contract.hpp"
 
 #include <algorithm>
+#include <array>
+#include <charconv>
+#include <cmath>
 
 #include "reference/error.hpp"
 #include "reference/text.hpp"
@@ -17,8 +20,19 @@ std::string canonical_number(const ParamSpec& spec, const std::string& text) {
   return std::to_string(value);
 }
 
+// The shortest text that reads back as the same double.
+std::string canonical_real(const ParamSpec& spec, const std::string& text) {
+  const double value = parse_real(text).value_or(0);
+  if (std::isnan(value) || value < 0x1p-60 || value > 0x1p60) {
+    throw InputError(spec.name + " must be a positive number, from 2^-60 to 2^60, not " + quote(text));
+  }
+  std::array<char, 32> digits{};
+  return {digits.data(), std::to_chars(digits.begin(), digits.end(), value).ptr};
+}
+
 std::string canonical_value(const ParamSpec& spec, const std::string& text) {
   if (spec.is_number()) return canonical_number(spec, text);
+  if (spec.kind == ParamSpec::Kind::kReal) return canonical_real(spec, text);
   const std::string lower = lowercase(text);
   const auto items = spec.kind == ParamSpec::Kind::kList ? split(lower, ",") : std::vector{lower};
   if (items.empty()) throw InputError(spec.name + " lists nothing");
@@ -39,7 +53,8 @@ Params with_defaults(const Contract& contract, const Params& given) {
   Params params;
   for (const ParamSpec& spec : contract.params) {
     if (!spec.when.holds(params)) continue;
-    params.set(spec.name, given.has(spec.name) ? canonical_value(spec, given.text(spec.name)) : spec.default_value);
+    params.set(spec.name,
+               given.has(spec.name) ? canonical_value(spec, given.text(spec.name)) : spec.default_under(params));
   }
   for (const auto& [name, value] : given.values()) {
     if (params.has(name)) continue;
@@ -67,6 +82,26 @@ ParamSpec ParamSpec::choice(std::string name, std::vector<std::string> default_f
   return {std::move(name), Kind::kChoice, std::move(default_value), std::move(default_first), std::move(when)};
 }
 
+ParamSpec ParamSpec::real(std::string name, std::vector<std::string> default_first, Condition when) {
+  ParamSpec spec = choice(std::move(name), std::move(default_first), std::move(when));
+  spec.kind = Kind::kReal;
+  return spec;
+}
+
+ParamSpec ParamSpec::trait(std::string name, std::vector<std::string> default_first, Condition when) {
+  ParamSpec spec = choice(std::move(name), std::move(default_first), std::move(when));
+  spec.kind = Kind::kTrait;
+  return spec;
+}
+
+ParamSpec ParamSpec::extent(std::string name, int64_t (*derive)(const Params&), Condition when) {
+  return {std::move(name), Kind::kExtent, "(derived)", {}, std::move(when), 0, derive};
+}
+
+std::string ParamSpec::default_under(const Params& earlier) const {
+  return derive != nullptr ? std::to_string(derive(earlier)) : default_value;
+}
+
 std::vector<std::string> Contract::param_names() const {
   std::vector<std::string> names;
   for (const ParamSpec& spec : params) {
@@ -91,6 +126,17 @@ Params Contract::complete(const Params& given) const {
       throw InputError(broken->name + "=" + result.text(broken->name) + " breaks " + broken->text + ": " + rule.reason);
     }
   }
+  if (check_params != nullptr) check_params(result);
+  return result;
+}
+
+Params Contract::rederive(const Params& changed) const {
+  Params result;
+  for (const ParamSpec& spec : params) {
+    if (!spec.when.holds(result)) continue;
+    const bool is_kept = changed.has(spec.name) && spec.kind != ParamSpec::Kind::kExtent;
+    result.set(spec.name, is_kept ? changed.text(spec.name) : spec.default_under(result));
+  }
   return result;
 }
 
@@ -114,6 +160,7 @@ Params Contract::complete(const Params& given, Tensors& inputs) const {
   for (const auto& [key, tensor] : inputs) {
     if (std::ranges::count(known, key) == 0) throw InputError(unknown_name("input tensor", key, known));
   }
+  if (check_inputs != nullptr) check_inputs(result, inputs);
   return result;
 }
 
@@ -147,6 +194,40 @@ double least_bytes(const TensorSpecs& specs) {
     }
   }
   return bytes;
+}
+
+double least_bytes(const TensorSpecs& specs, const Tensors& inputs) {
+  double bytes = 0;
+  for (const TensorSpec& spec : specs) {
+    double share = 1;
+    if (spec.unread.ranges != nullptr) {
+      const double items =
+          spec.padded ? item_count({spec.padded->plain_rows(), spec.padded->padded_columns()}) : item_count(spec.shape);
+      for (const ItemRange& range : spec.unread.ranges(inputs, inputs.at(spec.name))) {
+        share -= static_cast<double>(range.end - range.begin) / items;
+      }
+    }
+    bytes += std::round(share * least_bytes({spec}));
+  }
+  return bytes;
+}
+
+std::vector<ItemRange> junk_bytes(const TensorSpec& spec, const Tensors& inputs) {
+  if (!spec.unread.hold_junk) return {};
+  std::vector<ItemRange> ranges = spec.unread.ranges(inputs, inputs.at(spec.name));
+  const int64_t item_bytes = info(spec.format).item_bytes;
+  for (ItemRange& range : ranges) range = {range.begin * item_bytes, range.end * item_bytes};
+  return ranges;
+}
+
+std::vector<ItemRange> unflagged_ranges(const std::vector<uint8_t>& flags, int64_t items) {
+  std::vector<ItemRange> ranges;
+  for (int64_t i = 0; i < std::ssize(flags) && items > 0; ++i) {
+    if (flags[i] != 0) continue;
+    if (ranges.empty() || ranges.back().end != i * items) ranges.push_back({i * items, i * items});
+    ranges.back().end += items;
+  }
+  return ranges;
 }
 
 }  // namespace ulpgate

@@ -25,6 +25,9 @@ struct ParamSpec {
     kGap,     // unused items between the rows of a tensor
     kChoice,  // one of `choices`
     kList,    // some of `choices`, with commas between
+    kReal,    // a positive number; `choices` are those that generators try
+    kTrait,   // a choice that only steers the values: kernels are not told it, and take all unless they name it
+    kExtent,  // a length that follows from the parameters before it, except in a file, whose tensors show it
   };
 
   std::string name;
@@ -33,13 +36,20 @@ struct ParamSpec {
   std::vector<std::string> choices{};
   // It exists only where this holds, on the parameters listed before it. A name may recur under other conditions.
   Condition when{};
-  int64_t usual_limit = 0;  // of a size, for generators
+  int64_t usual_limit = 0;                             // of a size, for generators
+  int64_t (*derive)(const Params& earlier) = nullptr;  // of an extent
 
   static ParamSpec size(std::string name, int64_t default_value, int64_t usual_limit, Condition when = {});
   static ParamSpec gap(std::string name, Condition when = {});
   static ParamSpec choice(std::string name, std::vector<std::string> default_first, Condition when = {});
+  static ParamSpec real(std::string name, std::vector<std::string> default_first, Condition when = {});
+  static ParamSpec trait(std::string name, std::vector<std::string> default_first, Condition when = {});
+  static ParamSpec extent(std::string name, int64_t (*derive)(const Params&), Condition when = {});
 
-  bool is_number() const { return kind == Kind::kSize || kind == Kind::kGap; }
+  bool is_number() const { return kind == Kind::kSize || kind == Kind::kGap || kind == Kind::kExtent; }
+  // A kernel whose domain does not name such a parameter takes only its default.
+  bool is_opt_in() const { return !is_number() && kind != Kind::kTrait; }
+  std::string default_under(const Params& earlier) const;
 };
 
 // Where `when` holds, so must `require`.
@@ -47,6 +57,17 @@ struct Rule {
   Condition when;
   Condition require;
   std::string reason;
+};
+
+struct ItemRange {
+  int64_t begin;
+  int64_t end;
+};
+
+// Items of an input on which no output depends, as the case's index tables have it.
+struct UnreadItems {
+  std::vector<ItemRange> (*ranges)(const Tensors& inputs, const Tensor& tensor) = nullptr;  // ascending
+  bool hold_junk = false;  // they belong to nothing, so a kernel finds poison there
 };
 
 struct TensorSpec {
@@ -64,6 +85,7 @@ struct TensorSpec {
   int64_t row_gap = 0;                      // items between rows, in a kernel's memory
   std::optional<formats::Layout> padded{};  // the layout of a tensor that holds padding
   std::string stands_for{};                 // of a kOtherOutput: the output that it can replace in `compare`
+  UnreadItems unread{};
 
   bool is_input() const { return role == Role::kInput || role == Role::kWeight; }
   double bytes() const { return item_count(shape) * info(format).item_bytes; }
@@ -98,6 +120,11 @@ struct Contract {
   // Arithmetic on the matrix units, and the model's memory beyond its tensors. Null where there is none.
   double (*flops)(const Params& params) = nullptr;
   double (*model_bytes)(const Params& params) = nullptr;
+  // Where the index tables decide the arithmetic, `flops` is the most and this is the case's own.
+  double (*needed_flops)(const Params& params, const Tensors& inputs) = nullptr;
+  // What the rules cannot say, and what the index tables of a file must keep. Both throw InputError.
+  void (*check_params)(const Params& params) = nullptr;
+  void (*check_inputs)(const Params& params, const Tensors& inputs) = nullptr;
 
   std::vector<std::string> param_names() const;
   // The specs that exist under these complete parameters.
@@ -105,7 +132,9 @@ struct Contract {
 
   // Canonical values, with defaults for what is omitted. Throws InputError on anything unknown or illegal.
   Params complete(const Params& given) const;
-  // The same for a case whose inputs are given. Checks them, and gives each its format.
+  // `params` less those that no longer exist after a change, with defaults for new ones and extents derived anew.
+  Params rederive(const Params& changed) const;
+  // The same as complete() for a case whose inputs are given. Checks them, and gives each its format.
   Params complete(const Params& given, Tensors& inputs) const;
 };
 
@@ -117,5 +146,13 @@ const Tensor& required_input(const Tensors& inputs, const std::string& name);
 
 // The least traffic: each input read once and each output written once. Padding in inputs need not be read.
 double least_bytes(const TensorSpecs& specs);
+// The same for these inputs, whose unread items do not count.
+double least_bytes(const TensorSpecs& specs, const Tensors& inputs);
+
+// The bytes of an input that hold junk.
+std::vector<ItemRange> junk_bytes(const TensorSpec& spec, const Tensors& inputs);
+
+// The runs of items whose flag is 0, where each flag stands for `items` items.
+std::vector<ItemRange> unflagged_ranges(const std::vector<uint8_t>& flags, int64_t items);
 
 }  // namespace ulpgate

@@ -18,4 +18,10 @@ int64_t Params::integer(std::string_view name) const {
   return *value;
 }
 
+double Params::real(std::string_view name) const {
+  const auto value = parse_real(text(name));
+  if (!value) throw std::logic_error("the parameter " + quote(name) + " is not a number");
+  return *value;
+}
+
 }  // namespace ulpgate

@@ -19,6 +19,7 @@ class Params {
   bool has(std::string_view name) const { return values_.contains(name); }
   const std::string& text(std::string_view name) const;
   int64_t integer(std::string_view name) const;
+  double real(std::string_view name) const;
   // False if the parameter does not apply to this case.
   bool is(std::string_view name, std::string_view value) const { return has(name) && text(name) == value; }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <string>
 
 namespace ulpgate {
@@ -27,6 +28,26 @@ struct Profile {
   // Outputs that depend on a nonzero block with a finite scale outside this range are unchecked.
   int64_t min_scale_byte = 0;
   int64_t max_scale_byte = 254;
+
+  // The unit of an operator's second product (weights times values; stage 2), where it is not the one above.
+  std::shared_ptr<const Profile> second_unit{};
+  const Profile& second() const { return second_unit ? *second_unit : *this; }
+
+  // The relative error of one exp, beyond the rounding of its argument.
+  double exp_error_u = 5;
+  // Attention weights round to this many significant bits, and may also err by 2^floor of the row's largest.
+  int64_t probability_bits = 24;
+  int64_t probability_floor_log2 = -126;
+  // An element of a query may err by 2^this of its head's largest.
+  int64_t query_floor_log2 = -1000;
+  // A split's output rounds to this many bits, and may also err by 2^floor of the sequence's largest value.
+  int64_t partial_bits = 24;
+  int64_t partial_floor_log2 = -1000;
+
+  // The relative error of an MoE activation, beyond the rounding of its sigmoid's argument.
+  double activation_error_u = 12;
+  // Each expert's term is rounded to bf16 and added to a bf16 output, in any order. Otherwise the sum is f32.
+  bool bf16_atomic_reduction = false;
 };
 
 }  // namespace ulpgate

@@ -81,6 +81,10 @@ class Tensor {
     }
   }
 
+  // For i32 tensors.
+  int64_t integer(int64_t index) const { return load<int32_t>(index); }
+  void set_integer(int64_t index, int64_t value) { store(index, static_cast<int32_t>(value)); }
+
   // For f32 and bf16 tensors. set_value rounds to nearest even.
   float value(int64_t index) const {
     return item_bytes_ == 2 ? formats::bf16_to_float(load<uint16_t>(index)) : load<float>(index);

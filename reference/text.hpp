@@ -19,6 +19,9 @@ std::vector<std::string> split(std::string_view text, std::string_view separator
 // Decimal digits with an optional minus sign, and nothing else.
 std::optional<int64_t> parse_integer(std::string_view text);
 
+// A decimal number, with or without an exponent, and nothing else.
+std::optional<double> parse_real(std::string_view text);
+
 // One line of valid UTF-8: control characters and stray bytes become \xNN.
 std::string printable(std::string_view text);
 

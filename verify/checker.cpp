@@ -60,25 +60,32 @@ Staging::Staging(Device& device, const Kernel& kernel, const Trial& trial, const
       options_(options),
       plan_(std::move(plan)),
       image_(device.image(plan_.placement().image_bytes)),
-      repacks_weights_(repacks_weights) {}
+      repacks_weights_(repacks_weights) {
+  plan_.clear_state(image_);
+}
 
 std::variant<Staging, Verdict> Staging::begin(Device& device, const Kernel& kernel, const Trial& trial,
                                               const std::string& config, const CheckOptions& options, size_t copies) {
   const TensorSpecs specs = trial.subject.tensors();
-  const Params::Map& params = trial.subject.params.values();
+  Params::Map params = trial.subject.params.values();
+  // A trait describes the values, so a kernel must not learn it.
+  for (const ParamSpec& spec : trial.subject.contract().params) {
+    if (spec.kind == ParamSpec::Kind::kTrait) params.erase(spec.name);
+  }
   const double timeout = timeout_seconds(trial.subject, options);
   const protocol::Problem problem{
       kernel.index, kernel.config_index(config), {params.begin(), params.end()}, MemoryPlan::describe(specs)};
   const Reply planned = device.ask({.verb = Verb::kPlan, .problem = problem}, timeout);
   if (planned.status != Status::kOk) return verdict_of(planned);
 
-  const double scratch_bytes = static_cast<double>(copies) * (static_cast<double>(planned.workspace_bytes) +
-                                                              static_cast<double>(planned.prepared_bytes));
+  const double scratch_bytes = static_cast<double>(copies) *
+                               (static_cast<double>(planned.workspace_bytes) +
+                                static_cast<double>(planned.prepared_bytes) + static_cast<double>(planned.state_bytes));
   if (scratch_bytes > 0x1p24 && 2 * scratch_bytes > available_memory_bytes()) {
     return Verdict::skipped("its plan asks for " + format_bytes(scratch_bytes) + ", which does not fit in memory");
   }
   Staging staging(device, kernel, trial, options,
-                  MemoryPlan(specs, {planned.workspace_bytes, planned.prepared_bytes,
+                  MemoryPlan(specs, {planned.workspace_bytes, planned.prepared_bytes, planned.state_bytes,
                                      kernel.assumes(ULPGATE_ASSUMES_ZERO_PADDING), options.allocation, copies}),
                   planned.prepared_bytes > 0);
   // No kernel runs here, so a short limit that is meant for hangs does not apply.

@@ -1,5 +1,7 @@
 #include "verify/trial.hpp"
 
+#include <algorithm>
+
 #include "reference/error.hpp"
 #include "reference/text.hpp"
 #include "verify/cases/families.hpp"
@@ -57,12 +59,25 @@ Trial::Trial(const Case& of_case, Profile of_profile) : subject(of_case), profil
   values = {own_values(subject, profile, false), generated(subject, profile, mix(~subject.seed), false)};
 }
 
+double Trial::needed_bytes(const TensorSpecs& specs) const {
+  return (least_bytes(specs, *values[0].inputs) + least_bytes(specs, *values[1].inputs)) / 2;
+}
+
+double Trial::needed_flops() const {
+  const auto needed = subject.contract().needed_flops;
+  if (needed == nullptr) return subject.flops();
+  return (needed(subject.params, *values[0].inputs) + needed(subject.params, *values[1].inputs)) / 2;
+}
+
 bool Trial::is_finite() const {
   for (const TensorSpec& spec : subject.tensors()) {
     if (!spec.is_input()) continue;
     for (const ValueSet& set : values) {
       Tensor input = set.inputs->at(spec.name);
       if (spec.padded) fill_padding(*spec.padded, input.bytes(), 0);
+      for (const ItemRange& junk : junk_bytes(spec, *set.inputs)) {
+        std::ranges::fill(input.bytes().subspan(junk.begin, junk.end - junk.begin), 0);
+      }
       if (!input.is_finite()) return false;
     }
   }

@@ -22,6 +22,9 @@ struct Trial {
   Trial(const Case& of_case, Profile of_profile);
 
   static void require_room(const Case& subject);
+  // The least traffic for these tensors and the least arithmetic, as means over the two sets of values.
+  double needed_bytes(const TensorSpecs& specs) const;
+  double needed_flops() const;
   // False if an input holds NaN or Inf outside its padding.
   bool is_finite() const;
 

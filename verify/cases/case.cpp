@@ -1,5 +1,7 @@
 #include "verify/cases/case.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <charconv>
 #include <set>
@@ -58,6 +60,15 @@ Case parse_fields(std::string_view line) {
   return make_case(words[0], fields);
 }
 
+void require_derived_extents(const Case& subject) {
+  const Params derived = subject.contract().rederive(subject.params);
+  for (const auto& [name, value] : derived.values()) {
+    if (subject.params.is(name, value)) continue;
+    throw InputError(
+        fmt::format("{} follows from the other keys, which make it {}; only a file can differ", name, value));
+  }
+}
+
 void expand_braces(const std::string& pattern, std::vector<std::string>& lines) {
   const size_t open = pattern.find('{');
   if (open == std::string::npos) {
@@ -76,6 +87,7 @@ std::string Case::line() const {
   std::string sizes;
   std::string others;
   for (const ParamSpec* spec : contract().params_of(params)) {
+    if (spec->kind == ParamSpec::Kind::kExtent) continue;
     const std::string& value = params.text(spec->name);
     const bool is_size = spec->kind == ParamSpec::Kind::kSize;
     if (is_size || value != spec->default_value) (is_size ? sizes : others) += " " + spec->name + "=" + value;
@@ -90,6 +102,14 @@ Tensors Case::generate(uint64_t values_seed) const {
   Tensors inputs;
   for (const TensorSpec& spec : tensors()) {
     if (spec.is_input()) inputs[spec.name] = spec.zeros();
+  }
+  if (stored_inputs && contract().rederive(params) != params) {
+    // No generator's tables fit the extents of this file, so its own stay.
+    for (auto& [name, tensor] : inputs) {
+      if (tensor.format() == Format::kI32) tensor = stored_inputs->at(name);
+    }
+  } else if (workload->fill_tables != nullptr) {
+    workload->fill_tables(inputs, params, values_seed);
   }
   workload->fill(inputs, params, values, values_seed);
   return inputs;
@@ -134,6 +154,7 @@ Case make_case(std::string_view op, Params fields, Tensors* inputs) {
   result.seed = parse_seed(take("seed", "1"));
   result.config = lowercase(take("config", kAutoConfig));
   result.params = inputs != nullptr ? result.contract().complete(fields, *inputs) : result.contract().complete(fields);
+  if (inputs == nullptr) require_derived_extents(result);
   return result;
 }
 

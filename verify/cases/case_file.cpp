@@ -1,7 +1,6 @@
 #include "verify/cases/case_file.hpp"
 
 #include <algorithm>
-#include <charconv>
 #include <cmath>
 
 #include "reference/error.hpp"
@@ -19,9 +18,8 @@ std::optional<double> parse_tol(const Metadata& metadata) {
   if (compare == "exact") return std::nullopt;
   if (compare != "approx") throw InputError(unknown_name("compare", compare, {"exact", "approx"}));
   const std::string text = metadata.contains("tol") ? metadata.at("tol") : "";
-  double tol = -1;
-  const char* end = std::from_chars(text.data(), text.data() + text.size(), tol).ptr;
-  if (end != text.data() + text.size() || tol < 0 || !std::isfinite(tol)) {
+  const double tol = parse_real(text).value_or(-1);
+  if (tol < 0 || !std::isfinite(tol)) {
     throw InputError("compare=approx needs 'tol', a number from 0 up, not " + quote(text));
   }
   return tol;

@@ -21,11 +21,17 @@ struct Convention {
 struct Workload {
   const Contract& contract;
   std::vector<std::string> families;  // the first is the default
-  // Fills `inputs`, which arrive zeroed.
+  // Fills `inputs`, which arrive zeroed but for the index tables.
   void (*fill)(Tensors& inputs, const Params& params, const std::string& family, uint64_t seed);
   // Case lines without the operator's name. "m={1,2} k={32,64}" stands for all four.
   std::map<std::string, std::vector<std::string>> suites;
   std::vector<Convention> (*conventions)(const Params& params) = nullptr;
+  // Fills the i32 inputs, which say where everything else lies. The extents are the derived ones.
+  void (*fill_tables)(Tensors& inputs, const Params& params, uint64_t seed) = nullptr;
+  // For generators: moves sizes that were drawn one by one to where check_params accepts them.
+  void (*make_legal)(Params& params) = nullptr;
+  // A fuzz case may cost this many times the usual bytes and arithmetic.
+  double fuzz_budget = 1;
 };
 
 const std::vector<const Workload*>& workloads();

@@ -12,14 +12,20 @@ namespace {
 void check_clause(const Clause& clause, const Contract& contract) {
   bool is_known = false;
   bool is_number = false;
+  bool is_real = false;
   std::vector<std::string> choices;
   for (const ParamSpec& spec : contract.params) {
     if (spec.name != clause.name) continue;
     is_known = true;
     is_number = spec.is_number();
+    is_real = spec.kind == ParamSpec::Kind::kReal;
     choices.insert(choices.end(), spec.choices.begin(), spec.choices.end());
   }
   if (!is_known) throw InputError(unknown_name("parameter", clause.name, contract.param_names()));
+  if (is_real && clause.test != Clause::Test::kAny) {
+    throw InputError(quote(clause.text) + " compares a real; write '" + clause.name +
+                     " any', or leave it at its default");
+  }
   if (!is_number && clause.values.empty() && clause.test != Clause::Test::kAny) {
     throw InputError(quote(clause.text) + " treats a choice as a number");
   }
@@ -69,7 +75,7 @@ Kernel::Kernel(const protocol::KernelInfo& declared, size_t worker_index)
 
 std::vector<std::string> Kernel::choices(const ParamSpec& spec) const {
   // So a choice that a later release adds to an operator is never thrust on a kernel written before it.
-  if (!domain.names(spec.name)) return {spec.default_value};
+  if (spec.is_opt_in() && !domain.names(spec.name)) return {spec.default_value};
   std::vector<std::string> taken = spec.choices;
   std::erase_if(taken, [&](const std::string& value) { return domain.broken_clause({{spec.name, value}}) != nullptr; });
   return taken;
@@ -84,7 +90,7 @@ std::optional<std::string> Kernel::objection(const Case& subject) const {
   if (subject.workload != workload) return "it is a " + workload->contract.name + " kernel";
   if (const Clause* broken = domain.broken_clause(subject.params)) return "its domain has " + printable(broken->text);
   for (const ParamSpec* spec : workload->contract.params_of(subject.params)) {
-    if (!spec->is_number() && !domain.names(spec->name) && !subject.params.is(spec->name, spec->default_value)) {
+    if (spec->is_opt_in() && !domain.names(spec->name) && !subject.params.is(spec->name, spec->default_value)) {
       return "its domain does not name " + spec->name + ", so it takes only " + spec->name + "=" + spec->default_value;
     }
   }
@@ -104,7 +110,8 @@ std::string Kernel::describe_limits() const {
     if (spec.is_number() || !spec.when.holds(first)) continue;
     const std::vector<std::string> taken = choices(spec);
     if (!taken.empty()) first.set(spec.name, taken.front());
-    if (!domain.names(spec.name)) limits.add(Condition(std::string_view(spec.name + " == " + spec.default_value)));
+    if (spec.is_opt_in() && !domain.names(spec.name))
+      limits.add(Condition(std::string_view(spec.name + " == " + spec.default_value)));
   }
   std::string text = printable(limits.text());
   if (assumes(ULPGATE_ASSUMES_ZERO_PADDING)) text += "; assumes that padding is zero";

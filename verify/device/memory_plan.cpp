@@ -45,6 +45,7 @@ MemoryPlan::MemoryPlan(const TensorSpecs& specs, const Options& options)
   }
   add_buffer(scratch("the workspace", options.workspace_bytes));
   add_buffer(scratch("the prepared weights", options.prepared_bytes));
+  add_buffer(scratch("the state", options.state_bytes));
   placement_.image_bytes = copy_bytes_ * options.copies;
   placement_.copies.resize(options.copies);
   for (size_t copy = 0; copy < options.copies; ++copy) {
@@ -130,23 +131,45 @@ const Tensor& MemoryPlan::staged_input(const Buffer& buffer, const Tensors& inpu
   const Tensor& input = inputs.at(buffer.spec.name);
   if (!buffer.spec.padded) return input;
   spare = input;
-  fill_padding(*buffer.spec.padded, spare.bytes(), options_.zero_padding ? 0 : buffer.poison_byte(poison));
+  fill_padding(*buffer.spec.padded, spare.bytes(), padding_byte(buffer, poison));
   return spare;
+}
+
+uint8_t MemoryPlan::padding_byte(const Buffer& buffer, Poison poison) const {
+  return options_.zero_padding ? 0 : buffer.poison_byte(poison);
+}
+
+void MemoryPlan::poison_junk(const Buffer& buffer, const Tensors& inputs, Poison poison,
+                             std::span<uint8_t> staged) const {
+  for (const ItemRange& bytes : junk_bytes(buffer.spec, inputs)) {
+    std::ranges::fill(staged.subspan(bytes.begin, bytes.end - bytes.begin), padding_byte(buffer, poison));
+  }
 }
 
 Tensors MemoryPlan::as_staged(const Tensors& inputs, Poison poison) const {
   Tensors staged;
   for (const Buffer& buffer : buffers_) {
     Tensor spare;
-    if (buffer.spec.is_input()) staged[buffer.spec.name] = staged_input(buffer, inputs, poison, spare);
+    if (!buffer.spec.is_input()) continue;
+    Tensor& input = staged[buffer.spec.name] = staged_input(buffer, inputs, poison, spare);
+    poison_junk(buffer, inputs, poison, input.bytes());
   }
   return staged;
 }
 
+void MemoryPlan::clear_state(std::span<uint8_t> image) const {
+  for (size_t copy = 0; copy < options_.copies; ++copy) {
+    std::ranges::fill(image.subspan(row_offset(buffers_.back(), copy, 0), options_.state_bytes), 0);
+  }
+}
+
 void MemoryPlan::stage(std::span<uint8_t> image, size_t copy, const Tensors& inputs, Poison poison) const {
   for (const Buffer& buffer : buffers_) {
-    std::ranges::fill(image.subspan(copy * copy_bytes_ + buffer.image_begin, buffer.image_end - buffer.image_begin),
-                      buffer.poison_byte(poison));
+    const std::span<uint8_t> whole =
+        image.subspan(copy * copy_bytes_ + buffer.image_begin, buffer.image_end - buffer.image_begin);
+    const bool is_kept = &buffer == &buffers_.back() || (buffer.spec.is_input() && buffer.rows == 1);
+    std::ranges::fill(whole.first(guard_bytes_), buffer.poison_byte(poison));
+    std::ranges::fill(whole.subspan(guard_bytes_ + (is_kept ? buffer.row_bytes : 0)), buffer.poison_byte(poison));
     if (!buffer.spec.is_input()) continue;
     Tensor spare;
     const std::span<const uint8_t> bytes = staged_input(buffer, inputs, poison, spare).bytes();
@@ -154,6 +177,7 @@ void MemoryPlan::stage(std::span<uint8_t> image, size_t copy, const Tensors& inp
       std::ranges::copy(bytes.subspan(row * buffer.row_bytes, buffer.row_bytes),
                         image.subspan(row_offset(buffer, copy, row)).begin());
     }
+    poison_junk(buffer, inputs, poison, whole.subspan(guard_bytes_));
   }
 }
 
@@ -180,6 +204,35 @@ std::optional<Failure> MemoryPlan::check_guards(const Buffer& buffer, std::span<
   return std::nullopt;
 }
 
+std::optional<Failure> MemoryPlan::check_input(const Buffer& buffer, std::span<const uint8_t> image, size_t copy,
+                                               const Tensors& inputs, Poison poison) const {
+  Tensor spare;
+  const Tensor& input = staged_input(buffer, inputs, poison, spare);
+  const auto changed_at = [&](int64_t byte) {
+    const std::string item = element_name(buffer.spec.name, input.shape(), byte / info(input.format()).item_bytes);
+    return Failure{FailureKind::kInputChanged, "an input was changed, first at " + item};
+  };
+  const auto row_bytes = static_cast<int64_t>(buffer.row_bytes);
+  std::vector<ItemRange> junk = junk_bytes(buffer.spec, inputs);  // only a tensor without gaps has any
+  junk.push_back({row_bytes, row_bytes});
+  const uint8_t filler = padding_byte(buffer, poison);
+  for (uint64_t row = 0; row < buffer.rows; ++row) {
+    const std::span<const uint8_t> after = image.subspan(row_offset(buffer, copy, row), row_bytes);
+    int64_t begin = 0;
+    for (const ItemRange& range : junk) {
+      const auto before = input.bytes().subspan(row * row_bytes + begin, range.begin - begin);
+      if (const auto same = after.subspan(begin, before.size()); !std::ranges::equal(before, same)) {
+        return changed_at(std::ranges::mismatch(before, same).in1 - input.bytes().begin());
+      }
+      if (const auto filled = after.subspan(range.begin, range.end - range.begin); !is_filled_with(filled, filler)) {
+        return changed_at(std::ranges::find_if(filled, [&](uint8_t byte) { return byte != filler; }) - after.begin());
+      }
+      begin = range.end;
+    }
+  }
+  return std::nullopt;
+}
+
 Inspection MemoryPlan::inspect(std::span<const uint8_t> image, size_t copy, const Tensors& inputs,
                                Poison poison) const {
   Inspection inspection;
@@ -193,16 +246,8 @@ Inspection MemoryPlan::inspect(std::span<const uint8_t> image, size_t copy, cons
         std::ranges::copy(row_of(row), output.bytes().subspan(row * buffer.row_bytes).begin());
       }
     }
-    if (!buffer.spec.is_input()) continue;
-    Tensor spare;
-    const Tensor& input = staged_input(buffer, inputs, poison, spare);
-    for (uint64_t row = 0; row < buffer.rows; ++row) {
-      const auto before = input.bytes().subspan(row * buffer.row_bytes, buffer.row_bytes);
-      if (std::ranges::equal(before, row_of(row))) continue;
-      const int64_t byte = std::ranges::mismatch(before, row_of(row)).in1 - input.bytes().begin();
-      const std::string item = element_name(buffer.spec.name, input.shape(), byte / info(input.format()).item_bytes);
-      return {Failure{FailureKind::kInputChanged, "an input was changed, first at " + item}, {}};
-    }
+    if (buffer.spec.is_input()) inspection.failure = check_input(buffer, image, copy, inputs, poison);
+    if (inspection.failure) break;
   }
   return inspection;
 }
@@ -216,7 +261,7 @@ std::string MemoryPlan::find_unwritten(const Expectations& expected, const Tenso
     int64_t wrong = 0;
     int64_t poisoned = 0;
     for (int64_t i = 0; i < output.size(); ++i) {
-      if (output.code(i) == nominal.code(i)) continue;
+      if (output.code(i) == nominal.code(i) || expected.at(buffer.spec.name).is_unspecified(i)) continue;
       ++wrong;
       poisoned += output.code(i) == item ? 1 : 0;
     }

@@ -31,6 +31,7 @@ class MemoryPlan {
   struct Options {
     uint64_t workspace_bytes = 0;
     uint64_t prepared_bytes = 0;
+    uint64_t state_bytes = 0;
     bool zero_padding = false;
     Allocation allocation = Allocation::kGuarded;
     size_t copies = 1;
@@ -45,6 +46,8 @@ class MemoryPlan {
 
   const protocol::Placement& placement() const { return placement_; }
 
+  // Once, before the first call. stage() leaves the state as the last call did.
+  void clear_state(std::span<uint8_t> image) const;
   void stage(std::span<uint8_t> image, size_t copy, const Tensors& inputs, Poison poison) const;
   Inspection inspect(std::span<const uint8_t> image, size_t copy, const Tensors& inputs, Poison poison) const;
   // For outputs that failed: a sentence if their wrong elements still hold the poison, else nothing.
@@ -72,6 +75,11 @@ class MemoryPlan {
   uint64_t row_offset(const Buffer& buffer, size_t copy, uint64_t row) const;
   // `spare` holds the result where that is a changed copy.
   const Tensor& staged_input(const Buffer& buffer, const Tensors& inputs, Poison poison, Tensor& spare) const;
+  // Overwrites the items of a staged input that belong to nothing, such as the unused slots of a cache.
+  void poison_junk(const Buffer& buffer, const Tensors& inputs, Poison poison, std::span<uint8_t> staged) const;
+  std::optional<Failure> check_input(const Buffer& buffer, std::span<const uint8_t> image, size_t copy,
+                                     const Tensors& inputs, Poison poison) const;
+  uint8_t padding_byte(const Buffer& buffer, Poison poison) const;
   std::optional<Failure> check_guards(const Buffer& buffer, std::span<const uint8_t> image, size_t copy,
                                       Poison poison) const;
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 
 #include "reference/text.hpp"
 #include "verify/io/memory.hpp"
@@ -24,6 +25,9 @@ Expectation from_file(const Tensor& stored, const Expectation& modelled, std::op
   for (int64_t i = 0; tol && i < stored.size(); ++i) {
     const double rounding = stored.format() == Format::kBf16 ? 0x1p-7 * std::abs(sums.value[i]) : 0;
     if (std::isfinite(sums.value[i])) sums.error[i] = static_cast<float>(*tol * largest + rounding);
+  }
+  for (int64_t i = 0; i < stored.size(); ++i) {
+    if (modelled.is_unspecified(i)) sums.error[i] = std::numeric_limits<float>::infinity();
   }
   // As f32, so that the ends of an interval are not widened by rounding them to bf16.
   return {.format = Format::kF32, .shape = stored.shape(), .sums = std::make_shared<const Sums>(std::move(sums))};

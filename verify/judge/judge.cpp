@@ -20,8 +20,7 @@ Judgement judge_bits(const std::string& name, const Expectation& expected, const
   const formats::ElementFormat* element = info(expected.format).element;
   std::vector<uint8_t> wrong(got.size());
   for (int64_t i = 0; i < got.size(); ++i) {
-    if (got.code(i) == expected.bits.code(i) || (!expected.unspecified.empty() && expected.unspecified[i] != 0))
-      continue;
+    if (got.code(i) == expected.bits.code(i) || expected.is_unspecified(i)) continue;
     const bool both_nan =
         element != nullptr && is_nan(*element, got.code(i)) && is_nan(*element, expected.bits.code(i));
     wrong[i] = static_cast<uint8_t>(!both_nan);
@@ -116,9 +115,13 @@ Judgement judge_output(const std::string& name, const Expectation& expected, con
 }
 
 Judgement judge_outputs(const Expectations& expected, const Tensors& got) {
+  Expectations chosen;
+  for (const auto& [name, expectation] : expected) {
+    if (expectation.in_light_of) chosen.merge(expectation.in_light_of(got));
+  }
   Judgement all;
   for (const auto& [name, tensor] : got) {
-    Judgement one = judge_output(name, expected.at(name), tensor);
+    Judgement one = judge_output(name, (chosen.contains(name) ? chosen : expected).at(name), tensor);
     all.sharpness.add(one.sharpness);
     if (!all.failure) all.failure = std::move(one.failure);
   }

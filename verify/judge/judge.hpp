@@ -20,7 +20,7 @@ Interval allowed_interval(const Expectation& expected, int64_t index);
 // The exact test, then the bound, then noise and slope.
 Judgement judge_output(const std::string& name, const Expectation& expected, const Tensor& got);
 
-// Every tensor of `got`. The first failure is kept.
+// Every tensor of `got`, in the light of the choices that it shows. The first failure is kept.
 Judgement judge_outputs(const Expectations& expected, const Tensors& got);
 
 }  // namespace ulpgate

@@ -88,6 +88,7 @@ std::optional<Failure> describe_mismatch(const std::string& name, const Expectat
   for (int64_t i = 0; i < got.size(); ++i) {
     if (wrong[i] == 0) continue;
     if (expected.sums && expected.sums->error[i] == 0) failure.kind = FailureKind::kExact;
+    if (listed == 0 && expected.meaning) failure.summary += ", first in " + expected.meaning(i);
     if (listed < kListedElements) {
       failure.detail += describe_element(name, expected, got, i);
       ++listed;

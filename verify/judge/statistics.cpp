@@ -16,6 +16,10 @@ struct Moments {
   double zz = 0;
   double zx = 0;
   double xx = 0;
+  // The count and xx again, weighted by how far the errors of each row go together.
+  double correlated_count = 0;
+  double correlated_xx = 0;
+  double largest_correlation = 1;
 };
 
 Moments moments_of(const Expectation& expected, const Tensor& got) {
@@ -32,7 +36,16 @@ Moments moments_of(const Expectation& expected, const Tensor& got) {
     const double sigma = std::sqrt(b * b + std::max(gap * gap / 12, forced * forced));
     const double z = (got.value(i) - y) / sigma;
     const double x = y / sigma;
-    moments = {moments.count + 1, moments.zz + z * z, moments.zx + z * x, moments.xx + x * x};
+    const auto columns = static_cast<double>(got.columns());
+    const RowCorrelation row =
+        sums.correlation.empty() ? RowCorrelation{columns, 1} : sums.correlation[i / got.columns()];
+    moments = {moments.count + 1,
+               moments.zz + z * z,
+               moments.zx + z * x,
+               moments.xx + x * x,
+               moments.correlated_count + row.squares / columns,
+               moments.correlated_xx + row.largest * x * x,
+               std::max(moments.largest_correlation, row.largest)};
   }
   return moments;
 }
@@ -44,12 +57,14 @@ void test_noise_and_slope(const std::string& name, const Expectation& expected, 
   const Moments moments = moments_of(expected, got);
   if (moments.count == 0) return;
   const double noise = std::sqrt(moments.zz / moments.count);
-  const double noise_limit = std::sqrt(1 + 2 * std::sqrt(kTau / moments.count) + 2 * kTau / moments.count);
+  const double noise_limit = std::sqrt(
+      1 + 2 * (std::sqrt(kTau * moments.correlated_count) + kTau * moments.largest_correlation) / moments.count);
   judgement.sharpness.noise = noise;
 
   // Slope first: a bias also raises the noise, and it is the more telling of the two.
   const double slope = moments.xx > 0 ? moments.zx / moments.xx : 0;
-  const double slope_limit = std::sqrt(2 * (kTau + 1) / moments.xx) + expected.sums->honest_slope;
+  const double slope_limit =
+      std::sqrt(2 * (kTau + 1) * moments.correlated_xx) / moments.xx + expected.sums->honest_slope;
   if (std::abs(slope) > slope_limit) {
     judgement.failure = {
         FailureKind::kSlope,

@@ -27,7 +27,7 @@ struct NumberKey {
   double most;
 };
 
-constexpr std::array<NumberKey, 8> kNumberKeys{{
+constexpr auto kNumberKeys = std::to_array<NumberKey>({
     {"step_products", &Profile::step_products, 1, 4096},
     {"product_error_u", &Profile::product_error_u, 0, 0x1p24},
     {"accumulator_error_u", &Profile::accumulator_error_u, 0, 0x1p24},
@@ -36,7 +36,14 @@ constexpr std::array<NumberKey, 8> kNumberKeys{{
     {"exact_bits", &Profile::exact_bits, 0, 53},
     {"min_scale_byte", &Profile::min_scale_byte, 0, 254},
     {"max_scale_byte", &Profile::max_scale_byte, 0, 254},
-}};
+    {"exp_error_u", &Profile::exp_error_u, 0, 0x1p24},
+    {"probability_bits", &Profile::probability_bits, 1, 53},
+    {"probability_floor_log2", &Profile::probability_floor_log2, -1000, 0},
+    {"query_floor_log2", &Profile::query_floor_log2, -1000, 0},
+    {"partial_bits", &Profile::partial_bits, 1, 53},
+    {"partial_floor_log2", &Profile::partial_floor_log2, -1000, 0},
+    {"activation_error_u", &Profile::activation_error_u, 0, 0x1p24},
+});
 
 [[noreturn]] void fail(const toml::source_region& where, const std::string& message) {
   throw InputError(fmt::format("{}:{}:{}: {}", printable(where.path ? *where.path : ""), where.begin.line,
@@ -59,13 +66,20 @@ const std::string& as_string(const toml::node& node, std::string_view name) {
 
 void set_number(Profile& profile, const NumberKey& key, const toml::node& node) {
   const bool whole = std::holds_alternative<int64_t Profile::*>(key.member);
-  const double value = node.is_number() ? node.value_or(-1.0) : -1;
+  const double value = node.is_number() ? node.value_or(key.least - 1) : key.least - 1;
   const bool in_range = value >= key.least && value <= key.most;
   if (!in_range || (whole && value != static_cast<double>(static_cast<int64_t>(value)))) {
     fail(node.source(), fmt::format("'{}' must be a {}number from {:.0f} to {:.0f}{}", key.name, whole ? "whole " : "",
                                     key.least, key.most, node.is_string() ? ", without quotes" : ""));
   }
   std::visit([&]<class Number>(Number Profile::* member) { profile.*member = static_cast<Number>(value); }, key.member);
+}
+
+bool is_bf16_atomic(const toml::node& reduction) {
+  const std::string& name = as_string(reduction, "reduction");
+  const std::vector<std::string> known{"f32", "bf16_atomic"};
+  if (std::ranges::count(known, name) == 0) fail(reduction.source(), unknown_name("reduction", name, known));
+  return name == known.back();
 }
 
 template <class Map>
@@ -87,25 +101,30 @@ class ProfileReader {
     const toml::table& table = as_table(*tables_.get(name), name);
     chain_.push_back(name);
     const toml::node* extends = table.get("extends");
-    Profile profile = extends != nullptr ? parent(*extends) : Profile{};
+    Profile profile = extends != nullptr ? named(*extends, "extends") : Profile{};
+    if (const toml::node* second = table.get("second_unit")) {
+      profile.second_unit = std::make_shared<const Profile>(named(*second, "second_unit"));
+    }
     chain_.pop_back();
     profile.name = name;
 
     std::vector<std::string> known = names_of(kNumberKeys);
-    known.insert(known.end(), {"description", "extends"});
+    known.insert(known.end(), {"description", "extends", "second_unit", "reduction"});
     for (const auto& [key, node] : table) {
       require_known(key, "key", known);
       const auto* number = std::ranges::find(kNumberKeys, key.str(), &NumberKey::name);
       if (number != kNumberKeys.end()) set_number(profile, *number, node);
       if (key == "description") profile.description = printable(as_string(node, key));
+      if (key == "reduction") profile.bf16_atomic_reduction = is_bf16_atomic(node);
     }
     if (profile.min_scale_byte > profile.max_scale_byte) fail(table.source(), "min_scale_byte is above max_scale_byte");
     return profile;
   }
 
  private:
-  Profile parent(const toml::node& extends) {
-    const std::string& name = as_string(extends, "extends");
+  // The profile that the value of `key` names.
+  Profile named(const toml::node& value, std::string_view key) {
+    const std::string& name = as_string(value, key);
     // A profile that extends its own name changes the built-in one.
     const bool is_inherited = inherited_.contains(name) && (!tables_.contains(name) || name == chain_.back());
     if (is_inherited) return inherited_.at(name);
@@ -114,12 +133,12 @@ class ProfileReader {
       for (const auto& entry : inherited_) {
         if (!tables_.contains(entry.first)) known.push_back(entry.first);
       }
-      fail(extends.source(), unknown_name("profile", name, known));
+      fail(value.source(), unknown_name("profile", name, known));
     }
     if (std::ranges::count(chain_, name) > 0) {
-      fail(extends.source(), "profiles extend each other in a circle: " + quote(join(chain_, " -> ") + " -> " + name));
+      fail(value.source(), "profiles extend each other in a circle: " + quote(join(chain_, " -> ") + " -> " + name));
     }
-    if (chain_.size() > kMostNesting) fail(extends.source(), "profiles extend each other more than 64 deep");
+    if (chain_.size() > kMostNesting) fail(value.source(), "profiles extend each other more than 64 deep");
     return read(name);
   }
 

@@ -14,7 +14,7 @@ namespace ulpgate {
 // Points into `problem`, which must outlive it.
 class Call {
  public:
-  // `buffers` holds the tensors, the workspace and the prepared weights. It is empty for plan.
+  // `buffers` holds the tensors, the workspace, the prepared weights and the state. It is empty for plan.
   Call(const protocol::Problem& problem, const std::vector<void*>& buffers, void* stream) {
     for (const auto& [name, text] : problem.params) {
       params_.push_back(
@@ -35,7 +35,8 @@ class Call {
              problem.config,
              buffer(tensors_.size()),
              buffer(tensors_.size() + 1),
-             stream};
+             stream,
+             buffer(tensors_.size() + 2)};
   }
   Call(const Call&) = delete;
   Call& operator=(const Call&) = delete;

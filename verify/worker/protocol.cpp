@@ -22,8 +22,8 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Extent, image_offset, address, bytes)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Placement, allocations, extents, copies, image_bytes)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Request, verb, backend, device_index, libraries, problem, placement, warm_up_seconds,
                                    floor_bytes)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Reply, status, message, device, kernels, workspace_bytes, prepared_bytes, kernel_us,
-                                   floor_us)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Reply, status, message, device, kernels, workspace_bytes, prepared_bytes,
+                                   state_bytes, kernel_us, floor_us)
 
 namespace {
 

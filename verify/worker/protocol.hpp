@@ -70,7 +70,7 @@ struct Extent {
 struct Placement {
   std::vector<uint64_t> allocations;  // their sizes
   std::vector<Extent> extents;
-  // For each copy of the problem: its tensors, its workspace, its prepared weights.
+  // For each copy of the problem: its tensors, its workspace, its prepared weights, its state.
   std::vector<std::vector<Address>> copies;
   uint64_t image_bytes = 0;
 };
@@ -113,6 +113,7 @@ struct Reply {
   std::vector<KernelInfo> kernels{};
   uint64_t workspace_bytes = 0;
   uint64_t prepared_bytes = 0;
+  uint64_t state_bytes = 0;
   // Microseconds a call, one for each replay.
   std::vector<double> kernel_us{};
   std::vector<double> floor_us{};

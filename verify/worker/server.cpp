@@ -63,7 +63,8 @@ Reply Server::plan() const {
   if (kernel().plan != nullptr && kernel().plan(Call(problem_, {}, backend_->stream()).get(), &plan) != 0) {
     return {.status = Status::kRefused, .message = {plan.refusal, strnlen(plan.refusal, sizeof plan.refusal)}};
   }
-  return {.workspace_bytes = plan.workspace_bytes, .prepared_bytes = plan.prepared_bytes};
+  return {
+      .workspace_bytes = plan.workspace_bytes, .prepared_bytes = plan.prepared_bytes, .state_bytes = plan.state_bytes};
 }
 
 void Server::place() {

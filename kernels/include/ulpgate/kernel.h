@@ -65,6 +65,7 @@ typedef struct ulpgate_call {
   void* workspace; /* holds junk at the start of each run */
   void* prepared;  /* holds what prepare wrote */
   void* stream;    /* the cudaStream_t to launch on; null on the host */
+  void* state;     /* zero before the first run, then as the last run left it. Runs that share it never overlap. */
 } ulpgate_call;
 
 #define ULPGATE_AUTO_CONFIG (-1)
@@ -74,6 +75,7 @@ typedef struct ulpgate_plan {
   size_t workspace_bytes;
   size_t prepared_bytes;
   char refusal[256]; /* why, when plan returns nonzero */
+  size_t state_bytes;
 } ulpgate_plan;
 
 /* A way to run the kernel, such as a tiling. It must not change what the kernel computes. */
