@@ -56,6 +56,7 @@ int64_t beside_a_tile_edge(const SizeRange& range, int64_t most) {
 }
 
 int64_t draw_size(const SizeRange& range, const ParamSpec& spec) {
+  if (spec.is_often_default && one_in(2)) return parse_integer(spec.default_value).value_or(1);
   const int64_t most = std::max(std::min(spec.usual_limit, range.most), std::min(2 * range.least, kLargestSize));
   const int64_t kind = between(0, 39);
   if (kind == 0) return 0;
@@ -100,6 +101,8 @@ void fit(Case& subject, const Kernel& kernel, const Budget& budget) {
     const ParamSpec& spec = *pick(sizes);
     const SizeRange range(kernel, subject, spec.name);
     const int64_t size = subject.params.integer(spec.name);
+    // The usual value of such a size is worth more than a large value of another.
+    if (spec.is_often_default && subject.params.is(spec.name, spec.default_value) && !one_in(4)) continue;
     // Whole tiles come off first, which keeps the size beside its edge.
     const int64_t half = size >= 512 ? size - size / 512 * 256 : (size + 1) / 2;
     if (range.listed.empty()) subject.params.set(spec.name, range.snap(half));

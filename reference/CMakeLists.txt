@@ -2,7 +2,9 @@ add_subdirectory(formats)
 
 ulpgate_library(ulpgate_reference
   condition.cpp contract.cpp dot_product.cpp error.cpp expectation.cpp parallel.cpp params.cpp tensor.cpp text.cpp
-  operators/cast.cpp operators/gemm.cpp operators/quant.cpp operators/shuffle.cpp
+  index_table.cpp matrix.cpp
+  mla/attention.cpp mla/batch.cpp mla/merge.cpp mla/operands.cpp mla/weight_error.cpp mla/work_list.cpp
+  operators/mla.cpp operators/cast.cpp operators/gemm.cpp operators/quant.cpp operators/shuffle.cpp
   PUBLIC ulpgate_formats
   PRIVATE Eigen3::Eigen OpenMP::OpenMP_CXX)
 

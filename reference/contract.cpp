@@ -98,6 +98,12 @@ ParamSpec ParamSpec::extent(std::string name, int64_t (*derive)(const Params&), 
   return {std::move(name), Kind::kExtent, "(derived)", {}, std::move(when), 0, derive};
 }
 
+ParamSpec ParamSpec::often_default() const {
+  ParamSpec spec = *this;
+  spec.is_often_default = true;
+  return spec;
+}
+
 std::string ParamSpec::default_under(const Params& earlier) const {
   return derive != nullptr ? std::to_string(derive(earlier)) : default_value;
 }

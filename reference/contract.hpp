@@ -38,6 +38,7 @@ struct ParamSpec {
   Condition when{};
   int64_t usual_limit = 0;                             // of a size, for generators
   int64_t (*derive)(const Params& earlier) = nullptr;  // of an extent
+  bool is_often_default = false;                       // of a size: generators leave half of their cases at the default
 
   static ParamSpec size(std::string name, int64_t default_value, int64_t usual_limit, Condition when = {});
   static ParamSpec gap(std::string name, Condition when = {});
@@ -45,6 +46,8 @@ struct ParamSpec {
   static ParamSpec real(std::string name, std::vector<std::string> default_first, Condition when = {});
   static ParamSpec trait(std::string name, std::vector<std::string> default_first, Condition when = {});
   static ParamSpec extent(std::string name, int64_t (*derive)(const Params&), Condition when = {});
+
+  ParamSpec often_default() const;
 
   bool is_number() const { return kind == Kind::kSize || kind == Kind::kGap || kind == Kind::kExtent; }
   // A kernel whose domain does not name such a parameter takes only its default.

@@ -53,6 +53,12 @@ std::string to_string(const Shape& shape) {
   return text + "]";
 }
 
+std::string element_name(const std::string& name, const Shape& shape, int64_t index) {
+  Shape at(shape.size());
+  for (size_t axis = shape.size(); axis-- > 0; index /= shape[axis]) at[axis] = index % shape[axis];
+  return name + to_string(at);
+}
+
 Tensor::Tensor(Format format, Shape shape)
     : format_(format),
       item_bytes_(info(format).item_bytes),

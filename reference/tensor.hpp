@@ -48,6 +48,8 @@ using Shape = std::vector<int64_t>;
 // A double, so that sizes too large to allocate can still be compared.
 double item_count(const Shape& shape);
 std::string to_string(const Shape& shape);
+// "c[3, 17]"
+std::string element_name(const std::string& name, const Shape& shape, int64_t index);
 
 class Tensor {
  public:

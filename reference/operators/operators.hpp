@@ -9,5 +9,6 @@ const Contract& cast_contract();
 const Contract& quant_contract();
 const Contract& shuffle_contract();
 const Contract& gemm_contract();
+const Contract& mla_contract();
 
 }  // namespace ulpgate

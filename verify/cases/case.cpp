@@ -116,13 +116,17 @@ Tensors Case::generate(uint64_t values_seed) const {
 }
 
 double Case::memory_bytes(int value_sets) const {
-  double tensor_bytes = 0;
+  double input_bytes = 0;
+  double output_bytes = 0;
   for (const TensorSpec& spec : tensors()) {
     // With one set of values the reference is being written out, and that holds every output.
-    if (value_sets == 1 || spec.role != TensorSpec::Role::kOtherOutput) tensor_bytes += spec.bytes();
+    if (value_sets == 1 || spec.role != TensorSpec::Role::kOtherOutput)
+      (spec.is_input() ? input_bytes : output_bytes) += spec.bytes();
   }
   const double model_bytes = contract().model_bytes != nullptr ? contract().model_bytes(params) : 0;
-  return value_sets * (model_bytes + tensor_bytes * (value_sets == 1 ? 2 : 3));
+  if (value_sets == 1) return model_bytes + 2 * (input_bytes + output_bytes);
+  // Inputs are also in the shared image and, where the device's memory is the host's, on the device.
+  return value_sets * (model_bytes + 3 * output_bytes) + (value_sets + 2) * input_bytes;
 }
 
 Case parse_case_line(std::string_view line) {

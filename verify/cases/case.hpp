@@ -35,7 +35,7 @@ struct Case {
 
   // The inputs that the family gives for this seed.
   Tensors generate(uint64_t values_seed) const;
-  // An estimate of the peak, for `value_sets` sets of inputs and expectations and as many copies again.
+  // An estimate of the peak, for `value_sets` sets of inputs and expectations and the copies that a run makes.
   double memory_bytes(int value_sets) const;
 };
 

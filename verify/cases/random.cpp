@@ -44,6 +44,16 @@ Quantiles make_quantiles() {
 
 }  // namespace
 
+std::vector<int64_t> Random::permutation(int64_t count) {
+  std::vector<int64_t> order(count);
+  for (int64_t i = 0; i < count; ++i) {
+    const int64_t place = between(0, i);
+    order[i] = order[place];
+    order[place] = i;
+  }
+  return order;
+}
+
 float Random::normal() {
   static const Quantiles quantiles = make_quantiles();
   const uint64_t drawn = bits();

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <initializer_list>
+#include <vector>
 
 namespace ulpgate {
 
@@ -32,6 +33,9 @@ class Random {
   constexpr Value pick(std::initializer_list<Value> values) {
     return values.begin()[between(0, static_cast<int64_t>(values.size()) - 1)];
   }
+
+  // The numbers below `count`, in any order.
+  std::vector<int64_t> permutation(int64_t count);
 
   // N(0, 1), out to 6.3 standard deviations.
   float normal();

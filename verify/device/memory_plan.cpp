@@ -6,8 +6,6 @@
 #include <algorithm>
 #include <cstring>
 
-#include "verify/judge/mismatch.hpp"
-
 namespace ulpgate {
 namespace {
 

@@ -56,12 +56,6 @@ std::string draw_map(const Tensor& tensor, std::span<const uint8_t> wrong) {
 
 }  // namespace
 
-std::string element_name(const std::string& name, const Shape& shape, int64_t index) {
-  Shape at(shape.size());
-  for (size_t axis = shape.size(); axis-- > 0; index /= shape[axis]) at[axis] = index % shape[axis];
-  return name + to_string(at);
-}
-
 std::string describe_item(Format format, uint32_t code) {
   const std::string bits = fmt::format("0x{:0{}X}", code, 2 * info(format).item_bytes);
   if (const formats::ElementFormat* element = info(format).element) {

@@ -13,9 +13,6 @@ namespace ulpgate {
 std::optional<Failure> describe_mismatch(const std::string& name, const Expectation& expected, const Tensor& got,
                                          std::span<const uint8_t> wrong);
 
-// "c[3, 17]"
-std::string element_name(const std::string& name, const Shape& shape, int64_t index);
-
 // An item's value and its bits.
 std::string describe_item(Format format, uint32_t code);
 

@@ -73,12 +73,6 @@ void skip_quantizing(Params& params, Tensors& inputs) {
   params.erase("rounding");
 }
 
-void swap_weight_nibbles(Params& params, Tensors& inputs) {
-  for (uint8_t& pair : inputs.at(params.is("variant", "preshuffled") ? "b_shuffled" : "b_q").bytes()) {
-    pair = static_cast<uint8_t>(pair << 4 | pair >> 4);
-  }
-}
-
 Convention dropped_tail(int64_t k, int64_t multiple) {
   const int64_t kept = k / multiple * multiple;
   return {"the last " + std::to_string(k - kept) + " of K are left out, as if K were a multiple of " +
@@ -98,7 +92,7 @@ std::vector<Convention> conventions(const Params& params) {
     all.push_back({"the shuffled scales are read as plain ones", take_scales_as_plain});
   }
   if (params.has("rule")) all.push_back({"A is not quantized (variant=a16w4)", skip_quantizing});
-  all.push_back({"the weights' first element of a pair is the high nibble", swap_weight_nibbles});
+  all.push_back(swapped_nibbles("the weights'", {"b_q", "b_shuffled"}));
   const int64_t k = params.integer("k");
   for (int64_t multiple = 64; multiple <= 4096; multiple *= 2) {
     // Of the multiples that drop the same tail, the least speaks for all.

@@ -7,7 +7,8 @@
 namespace ulpgate {
 
 const std::vector<const Workload*>& workloads() {
-  static const std::vector all{&cast_workload(), &quant_workload(), &shuffle_workload(), &gemm_workload()};
+  static const std::vector all{&cast_workload(), &quant_workload(), &shuffle_workload(), &gemm_workload(),
+                               &mla_workload()};
   return all;
 }
 
@@ -27,6 +28,16 @@ const Workload& workload_named(std::string_view op) {
 Convention other_value(std::string matches_if, const std::string& name, const std::string& value) {
   return {std::move(matches_if) + " (" + name + "=" + value + ")",
           [name, value](Params& params, Tensors& /*inputs*/) { params.set(name, value); }};
+}
+
+Convention swapped_nibbles(const std::string& whose, std::vector<std::string> tensors) {
+  return {whose + " first element of a pair is the high nibble",
+          [names = std::move(tensors)](Params& /*params*/, Tensors& inputs) {
+            for (const std::string& name : names) {
+              if (!inputs.contains(name)) continue;
+              for (uint8_t& pair : inputs.at(name).bytes()) pair = static_cast<uint8_t>(pair << 4 | pair >> 4);
+            }
+          }};
 }
 
 std::vector<Convention> rounding_conventions(const Params& params) {
