@@ -32,4 +32,8 @@ ulpgate_test(verify_test tests/checker_test.cpp tests/input_test.cpp tests/judge
 if(ULPGATE_TESTS)
   ulpgate_module(planted_kernels tests tests/planted_kernels.cpp)
   target_include_directories(planted_kernels PRIVATE ${PROJECT_SOURCE_DIR})
+  foreach(name attention)
+    ulpgate_module(planted_${name} tests tests/planted/${name}.cpp)
+    target_link_libraries(planted_${name} PRIVATE ulpgate_formats)
+  endforeach()
 endif()

@@ -88,6 +88,10 @@ uint8_t* Server::pointer(protocol::Address address) const {
 std::vector<void*> Server::buffers(size_t copy) const {
   std::vector<void*> pointers;
   for (const protocol::Address address : placement_.copies.at(copy)) pointers.push_back(pointer(address));
+  // Calls never overlap, so all copies use one workspace and one state, as the layers of a server do.
+  for (const size_t shared : {problem_.tensors.size(), problem_.tensors.size() + 2}) {
+    pointers.at(shared) = pointer(placement_.copies[0].at(shared));
+  }
   return pointers;
 }
 
