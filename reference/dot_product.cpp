@@ -3,6 +3,7 @@
 #define EIGEN_DONT_PARALLELIZE  // tiles are dealt to the threads here
 #include <Eigen/Core>
 #include <algorithm>
+#include <atomic>
 #include <bit>
 #include <cmath>
 #include <limits>
@@ -22,8 +23,12 @@ constexpr int64_t kTileRows = 256;
 constexpr int64_t kPanelBlocks = 16;
 constexpr double kLeastNormal = 0x1p-126;
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
-// Stands for the quantum exponent of a zero block. Even with a real one added, it is above every real sum.
-constexpr int16_t kNoQuantum = 4000;
+// Stands for any exponent of a zero block. Even with a real one added, it is above every real sum.
+constexpr int16_t kNoExponent = 4000;
+
+// What is known of each block. Each dot product needs the least sum of its two operands' exponents, over its blocks.
+enum Exponent : uint8_t { kQuantum, kScale, kNegatedScale, kExponentCount };
+using Exponents = std::array<int16_t, kExponentCount>;
 
 // The exponent of the lowest set bit of a finite, nonzero value.
 int quantum_exponent(double value) {
@@ -45,19 +50,23 @@ class Strip {
   struct Row {
     double squares = 0;
     double largest = 0;
+    double largest_scale = 0;
     bool outside_profile = false;
   };
 
-  // Decodes blocks [begin, end). With `measure`, it also takes their quanta and adds them to the row totals.
+  // Decodes blocks [begin, end). With `measure`, it also takes their exponents and adds them to the row totals.
   void decode(int64_t begin, int64_t end, bool measure) {
     values_.resize(rows_, (end - begin) * kBlockSize);
-    quanta_.resize(rows_ * (end - begin));
+    for (std::vector<int16_t>& of_blocks : exponents_) of_blocks.resize(rows_ * (end - begin));
     totals_.resize(rows_);
     for (int64_t row = 0; row < rows_; ++row) {
       for (int64_t index = begin; index < end; ++index) {
         const OperandBlock block = operand_.block(first_ + row, index);
         std::ranges::copy(block.values, &values_(row, (index - begin) * kBlockSize));
-        if (measure) quanta_[(index - begin) * rows_ + row] = measure_block(block, totals_[row]);
+        if (!measure) continue;
+        const Exponents measured = measure_block(block, totals_[row]);
+        for (size_t kind = 0; kind < kExponentCount; ++kind)
+          exponents_[kind][(index - begin) * rows_ + row] = measured[kind];
       }
     }
   }
@@ -65,27 +74,30 @@ class Strip {
   int64_t rows() const { return rows_; }
   Matrix& values() { return values_; }
   const Row& totals(int64_t row) const { return totals_[row]; }
-  // The least quantum exponent of each row in one block of the panel.
-  const int16_t* quanta(int64_t block) const { return &quanta_[block * rows_]; }
+  // Of each row, in one block of the panel.
+  const int16_t* exponents(size_t kind, int64_t block) const { return &exponents_[kind][block * rows_]; }
 
  private:
-  int16_t measure_block(const OperandBlock& block, Row& totals) const {
-    int quantum = kNoQuantum;
+  Exponents measure_block(const OperandBlock& block, Row& totals) const {
+    int quantum = kNoExponent;
     double squares = 0;
     double largest = totals.largest;
     for (const double value : block.values) {
       const double size = magnitude(value);
       squares += size * size;
       largest = std::max(largest, size);
-      quantum = std::min<int>(quantum, size > 0 ? quantum_exponent(value) : kNoQuantum);
+      quantum = std::min<int>(quantum, size > 0 ? quantum_exponent(value) : kNoExponent);
     }
     totals.squares += squares;
     totals.largest = largest;
-    if (quantum != kNoQuantum && block.scale_byte >= 0) {
+    if (quantum == kNoExponent) return {kNoExponent, kNoExponent, kNoExponent};
+    if (block.scale_byte >= 0) {
+      totals.largest_scale = std::max(totals.largest_scale, power_of_two(block.scale_byte - 127));
       totals.outside_profile |=
           block.scale_byte < profile_.min_scale_byte || block.scale_byte > profile_.max_scale_byte;
     }
-    return static_cast<int16_t>(quantum);
+    return {static_cast<int16_t>(quantum), static_cast<int16_t>(block.scale_byte),
+            static_cast<int16_t>(-block.scale_byte)};
   }
 
   const Operand& operand_;
@@ -93,7 +105,7 @@ class Strip {
   int64_t first_;
   int64_t rows_;
   Matrix values_;
-  std::vector<int16_t> quanta_;
+  std::array<std::vector<int16_t>, kExponentCount> exponents_;
   std::vector<Row> totals_;
 };
 
@@ -104,35 +116,50 @@ class ErrorModel {
       : k_(static_cast<double>(k)),
         steps_(static_cast<double>(ceil_div(formats::round_up(k, profile.k_tile), profile.step_products))),
         alpha_(profile.product_error_u * kUnitRoundoff),
+        wide_alpha_(std::max(profile.product_error_u, profile.wide_product_error_u) * kUnitRoundoff),
         gamma_((profile.accumulator_error_u * steps_ + static_cast<double>(profile.splits - 1)) * kUnitRoundoff),
-        exact_bits_(static_cast<int>(profile.exact_bits)) {}
+        exact_bits_(static_cast<int>(profile.exact_bits)),
+        scale_span_(profile.scale_span) {}
 
   static bool may_overflow(double magnitudes) { return magnitudes >= 0x1p127; }
 
-  bool is_exact(double magnitudes, int quantum) const {
-    if (quantum > kNoQuantum / 2) return true;  // every product is zero
-    return quantum >= -126 && magnitudes < power_of_two(quantum + exact_bits_) && !may_overflow(magnitudes);
+  size_t exponents_needed() const { return scale_span_ < kAnyScaleSpan ? kExponentCount : 1; }
+  bool is_wide(const Exponents& least) const { return -least[kNegatedScale] - least[kScale] > scale_span_; }
+
+  bool is_exact(double magnitudes, const Exponents& least) const {
+    const int quantum = least[kQuantum];
+    if (quantum > kNoExponent / 2) return true;  // every product is zero
+    return quantum >= -126 && magnitudes < power_of_two(quantum + exact_bits_) && !may_overflow(magnitudes) &&
+           !is_wide(least);
   }
 
-  // `accumulator` stands for each step's accumulator; `largest_product` is an upper limit of any one product.
-  double error(double magnitudes, double accumulator, double largest_product, int quantum) const {
+  // What the steps lose to their largest products. Kernels group products as they like, so it needs no order.
+  double product_error(double magnitudes, const Strip::Row& a, const Strip::Row& b, const Exponents& least) const {
+    if (!is_wide(least)) return alpha_ * std::min(magnitudes, steps_ * a.largest * b.largest);
+    // The subnormal code 0.5 is aligned as if it were 1.
+    const double largest = std::max(a.largest, a.largest_scale) * std::max(b.largest, b.largest_scale);
+    return wide_alpha_ * std::min(4 * magnitudes, steps_ * largest);
+  }
+
+  // `accumulator` stands for each step's accumulator.
+  double error(double magnitudes, double accumulator, double products, int quantum) const {
     if (may_overflow(magnitudes) || gamma_ >= 0.5) return kInfinity;
-    // Kernels group products as they like, so the sum of the steps' largest products is bounded without the order.
-    const double products = alpha_ * std::min(magnitudes, steps_ * largest_product);
     const double flushed = quantum < -126 ? 2 * k_ * kLeastNormal : 0;
     const double own_rounding = k_ * 0x1p-53 * magnitudes;
     // The divisor covers second order: an accumulator also holds the errors so far.
     return (products + gamma_ * accumulator + flushed + own_rounding) / (1 - gamma_);
   }
 
-  double honest_slope() const { return alpha_ + gamma_; }
+  double honest_slope(bool any_wide) const { return (any_wide ? wide_alpha_ : alpha_) + gamma_; }
 
  private:
   double k_;
   double steps_;
   double alpha_;
+  double wide_alpha_;
   double gamma_;  // all that a sum can lose, relative to its largest accumulator
   int exact_bits_;
+  int64_t scale_span_;
 };
 
 float rounded_up(double error) { return static_cast<float>(error * (1 + 0x1p-20) + 0x1p-149); }
@@ -144,7 +171,7 @@ class Tile {
 
   // Writes into `sums`, whose rows are `stride` long, from element `corner` on.
   void compute(const ErrorModel& model, Sums& sums, int64_t corner, int64_t stride) {
-    multiply();
+    multiply(model.exponents_needed());
     const bool with_noise = !sums.noise.empty();
     const bool certified = certified_by_norms(model);
     if (!certified) multiply_magnitudes(with_noise);
@@ -159,43 +186,54 @@ class Tile {
         }
         if (certified) continue;
         const double s = magnitudes_(i, j);
-        const int quantum = quanta_[i * b_.rows() + j];
+        const Exponents least = least_at(i, j);
         // An infinite product decides the sum, unless a finite part can overflow against it.
-        if (model.is_exact(s, quantum) || (std::isinf(y) && !ErrorModel::may_overflow(s))) continue;
-        const double largest = a_.totals(i).largest * b_.totals(j).largest;
+        if (model.is_exact(s, least) || (std::isinf(y) && !ErrorModel::may_overflow(s))) continue;
+        any_wide_ |= model.is_wide(least);
+        const double products = model.product_error(s, a_.totals(i), b_.totals(j), least);
         const double worst = (s + std::abs(y)) / 2;
-        sums.error[at] = rounded_up(model.error(s, worst, largest, quantum));
+        sums.error[at] = rounded_up(model.error(s, worst, products, least[kQuantum]));
         if (!with_noise) continue;
         // With random signs, partial sums in any order stay near the line from 0 to y, within the products' norm.
         const double typical = std::min(worst, std::abs(y) + std::sqrt(squares_(i, j)));
-        sums.noise[at] = rounded_up(model.error(s, typical, largest, quantum));
+        sums.noise[at] = rounded_up(model.error(s, typical, products, least[kQuantum]));
       }
     }
   }
 
+  bool any_wide() const { return any_wide_; }
+
  private:
   void accumulate(Matrix& total) { total.noalias() += a_.values() * b_.values().transpose(); }
 
-  void multiply() {
+  void multiply(size_t kinds) {
     values_.setZero(a_.rows(), b_.rows());
-    quanta_.assign(a_.rows() * b_.rows(), kNoQuantum);
+    for (std::vector<int16_t>& least : least_) least.assign(a_.rows() * b_.rows(), kNoExponent);
     for (int64_t begin = 0; begin < std::max<int64_t>(blocks_, 1); begin += kPanelBlocks) {
       const int64_t end = std::min(begin + kPanelBlocks, blocks_);
       a_.decode(begin, end, /*measure=*/true);
       b_.decode(begin, end, /*measure=*/true);
       accumulate(values_);
-      for (int64_t block = 0; block < end - begin; ++block) lower_quanta(a_.quanta(block), b_.quanta(block));
+      for (int64_t block = 0; block < end - begin; ++block) {
+        for (size_t kind = 0; kind < kinds; ++kind)
+          lower(least_[kind], a_.exponents(kind, block), b_.exponents(kind, block));
+      }
     }
   }
 
   // A min-plus product over blocks. It stays sharp where one operand's scales rise as the other's fall.
-  void lower_quanta(const int16_t* of_a, const int16_t* of_b) {
+  void lower(std::vector<int16_t>& least, const int16_t* of_a, const int16_t* of_b) const {
     const int64_t columns = b_.rows();
     for (int64_t i = 0; i < a_.rows(); ++i) {
-      int16_t* row = &quanta_[i * columns];
+      int16_t* row = &least[i * columns];
       const int16_t left = of_a[i];
       for (int64_t j = 0; j < columns; ++j) row[j] = std::min(row[j], static_cast<int16_t>(left + of_b[j]));
     }
+  }
+
+  Exponents least_at(int64_t i, int64_t j) const {
+    const int64_t at = i * b_.rows() + j;
+    return {least_[kQuantum][at], least_[kScale][at], least_[kNegatedScale][at]};
   }
 
   // S is at most |a| * |b|. Where that already proves every sum exact, the second product is not needed.
@@ -203,7 +241,7 @@ class Tile {
     for (int64_t i = 0; i < a_.rows(); ++i) {
       for (int64_t j = 0; j < b_.rows(); ++j) {
         const double limit = std::sqrt(a_.totals(i).squares * b_.totals(j).squares) * (1 + 0x1p-20);
-        if (!model.is_exact(limit, quanta_[i * b_.rows() + j])) return false;
+        if (!model.is_exact(limit, least_at(i, j))) return false;
       }
     }
     return true;
@@ -233,7 +271,8 @@ class Tile {
   Matrix values_;      // y
   Matrix magnitudes_;  // S, the sum of |a * b|
   Matrix squares_;     // the sum of (a * b)^2
-  std::vector<int16_t> quanta_;
+  std::array<std::vector<int16_t>, kExponentCount> least_;
+  bool any_wide_ = false;
 };
 
 }  // namespace
@@ -241,14 +280,17 @@ class Tile {
 Sums dot_products(const Operand& a, const Operand& b, int64_t blocks, const Profile& profile, bool zero_mean_inputs) {
   const ErrorModel model(profile, blocks * kBlockSize);
   const auto count = static_cast<size_t>(a.rows * b.rows);
-  Sums sums{std::vector<double>(count), std::vector<float>(count), std::vector<float>(zero_mean_inputs ? count : 0),
-            model.honest_slope()};
+  Sums sums{std::vector<double>(count), std::vector<float>(count), std::vector<float>(zero_mean_inputs ? count : 0)};
+  std::atomic<bool> any_wide = false;
   const int64_t across = ceil_div(b.rows, kTileRows);
   parallel_for(ceil_div(a.rows, kTileRows) * across, 1, [&](int64_t tile, int64_t /*end*/) {
     const int64_t i = tile / across * kTileRows;
     const int64_t j = tile % across * kTileRows;
-    Tile(Strip(a, i, profile), Strip(b, j, profile), blocks).compute(model, sums, i * b.rows + j, b.rows);
+    Tile part(Strip(a, i, profile), Strip(b, j, profile), blocks);
+    part.compute(model, sums, i * b.rows + j, b.rows);
+    if (part.any_wide()) any_wide = true;
   });
+  sums.honest_slope = model.honest_slope(any_wide);
   return sums;
 }
 

@@ -8,6 +8,7 @@
 namespace ulpgate {
 
 inline constexpr double kUnitRoundoff = 0x1p-24;  // u, of f32
+inline constexpr int64_t kAnyScaleSpan = 2 * 254;
 
 // The defaults describe f32 additions that round to nearest.
 struct Profile {
@@ -25,6 +26,10 @@ struct Profile {
   int64_t splits = 1;
   // A sum is exact if its magnitudes add up to less than 2^exact_bits times the least quantum of its products.
   int64_t exact_bits = 24;
+  // For units that take MXFP4 blocks with their scales. Where the sums of the two scale bytes, over a dot product's
+  // nonzero blocks, differ by more than scale_span, it is never exact and wide_product_error_u applies.
+  int64_t scale_span = kAnyScaleSpan;
+  double wide_product_error_u = 0;
   // Outputs that depend on a nonzero block with a finite scale outside this range are unchecked.
   int64_t min_scale_byte = 0;
   int64_t max_scale_byte = 254;

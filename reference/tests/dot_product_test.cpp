@@ -55,6 +55,31 @@ TEST(DotProduct, NanAndInfGoByRule) {
   EXPECT_EQ(sums.error[0], 0);
 }
 
+// One row of blocks, each of which has one code throughout and its own scale byte.
+Operand scaled_blocks(const std::vector<std::pair<double, int>>& blocks) {
+  return {1, [blocks](int64_t /*row*/, int64_t index) {
+            OperandBlock block{.scale_byte = blocks[index].second};
+            block.values.fill(std::ldexp(blocks[index].first, block.scale_byte - 127));
+            return block;
+          }};
+}
+
+TEST(DotProduct, AScaledUnitIsExactOnlyWithinItsSpanOfScales) {
+  const Profile unit{
+      .name = "", .description = "", .step_products = 128, .scale_span = 7, .wide_product_error_u = 0x1p18};
+  const auto error = [&](const std::vector<std::pair<double, int>>& a, const std::vector<std::pair<double, int>>& b) {
+    return dot_products(scaled_blocks(a), scaled_blocks(b), std::ssize(a), unit, false).error[0];
+  };
+  EXPECT_EQ(error({{4, 131}, {0.5, 127}}, {{4, 130}, {0.5, 127}}), 0);
+  // 16 * 2^8 is the largest product, so the 32 products of 1/4 fall below its 13 bits.
+  EXPECT_GE(error({{4, 131}, {0.5, 127}}, {{4, 131}, {0.5, 127}}), 8);
+  EXPECT_EQ(error({{4, 137}, {0.5, 127}}, {{4, 117}, {0.5, 127}}), 0);
+  EXPECT_EQ(error({{4, 127}, {0, 0}, {0, 200}}, {{4, 127}, {1, 127}, {1, 127}}), 0);
+  // Aligned to 1 * 1 and not to 1/4, the unit loses all 96 small products.
+  EXPECT_GE(error({{0.5, 127}, {1.5, 113}, {1.5, 113}, {1.5, 113}}, {{0.5, 127}, {1, 127}, {1, 127}, {1, 127}}),
+            96 * 1.5 * 0x1p-14);
+}
+
 // Steps of 16 as on Hopper: terms are cut at 2^-25 of the largest, and the sum toward zero to 24 bits.
 double hopper_sum(const Row& products) {
   const auto cut = [](double x, int exponent) { return std::ldexp(std::trunc(std::ldexp(x, -exponent)), exponent); };

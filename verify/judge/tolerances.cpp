@@ -34,6 +34,8 @@ constexpr auto kNumberKeys = std::to_array<NumberKey>({
     {"k_tile", &Profile::k_tile, 1, 65536},
     {"splits", &Profile::splits, 1, 65536},
     {"exact_bits", &Profile::exact_bits, 0, 53},
+    {"scale_span", &Profile::scale_span, 0, kAnyScaleSpan},
+    {"wide_product_error_u", &Profile::wide_product_error_u, 0, 0x1p24},
     {"min_scale_byte", &Profile::min_scale_byte, 0, 254},
     {"max_scale_byte", &Profile::max_scale_byte, 0, 254},
     {"exp_error_u", &Profile::exp_error_u, 0, 0x1p24},
