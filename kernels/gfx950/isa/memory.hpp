@@ -23,8 +23,10 @@ class Buffer {
   // An offset that masks a lane. It still does after any offset within a buffer is added.
   static constexpr u32 kOutside = 0x80000000;
 
+  // If clang has computed the size in a vector register, it would put a loop around each access.
   ULPGATE_DEVICE Buffer(const void* base, u32 bytes)
-      : resource_(__builtin_amdgcn_make_buffer_rsrc(const_cast<void*>(base), 0, static_cast<int>(bytes), 0x00020000)) {}
+      : resource_(__builtin_amdgcn_make_buffer_rsrc(const_cast<void*>(base), 0, static_cast<int>(uniform(bytes)),
+                                                    0x00020000)) {}
 
   template <class Item, Cache kCache = Cache::kNormal>
   ULPGATE_DEVICE Item load(u32 offset) const {
