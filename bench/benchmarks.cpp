@@ -8,6 +8,7 @@
 #include <exception>
 #include <sstream>
 
+#include "bench/counted_work.hpp"
 #include "bench/measure.hpp"
 #include "reference/text.hpp"
 
@@ -15,6 +16,7 @@ namespace ulpgate {
 namespace {
 
 constexpr const char* kStage = "bench";
+constexpr const char* kSimulatedLabel = "simulated: counted work, and no times";
 // A GPU's clocks and launch costs take seconds to settle.
 constexpr double kFirstWarmUpSeconds = 3;
 constexpr double kWarmUpSeconds = 0.25;
@@ -30,9 +32,19 @@ struct Row {
 
 class Table {
  public:
-  Table(Console& console, const std::vector<Row>& rows) : console_(console) {
+  Table(Console& console, const std::vector<Row>& rows, bool is_simulated) : console_(console) {
     for (const Row& row : rows) width_ = std::max(width_, row.name().size());
-    if (!rows.empty()) print("kernel/case", "time us", "spread", "GB/s", "TFLOP/s", "floor us", "x floor");
+    if (is_simulated) {
+      console_.line(kSimulatedLabel);
+      console_.line(fmt::format("{:<{}}{}", "kernel/case", width_, counted_work_heading()));
+    } else {
+      print("kernel/case", "time us", "spread", "GB/s", "TFLOP/s", "floor us", "x floor");
+    }
+  }
+
+  void show(const std::string& name, const CountedWork& work) const {
+    console_.line(fmt::format("{:<{}}{}", name, width_, counted_work_row(work)));
+    if (!work.traffic.empty()) console_.line("    " + work.traffic);
   }
 
   void show(const std::string& name, const Timing& timing) const {
@@ -79,24 +91,14 @@ class Runner {
  public:
   Runner(Session& session, const Table& table) : session_(session), table_(table) {}
 
-  // One iteration is the whole measurement: the device's own clock has already taken the median of its replays.
+  // Exceptions must not pass through Google Benchmark.
   void run(benchmark::State& state, Row& row) {
-    const std::optional<Timing> timing = error_ ? std::nullopt : time_guarded(row);
-    if (!timing) {
-      state.SkipWithError("not timed: see its check");
-      return;
+    try {
+      if (!error_ && run_unguarded(state, row)) return;
+    } catch (...) {
+      error_ = std::current_exception();
     }
-    for ([[maybe_unused]] auto iteration : state) state.SetIterationTime(timing->median_us / 1e6);
-    state.counters["spread_us"] = timing->spread_us;
-    state.counters["bytes_per_second"] = 1e6 * timing->bytes / timing->median_us;
-    state.counters["flops_per_second"] = 1e6 * timing->flops / timing->median_us;
-    if (timing->floor_us > 0) {
-      state.counters["floor_us"] = timing->floor_us;
-      state.counters["floor_ratio"] = timing->median_us / timing->floor_us;
-    }
-    state.SetLabel(timing->remarks);
-    table_.show(row.name(), *timing);
-    row.timing = timing;
+    state.SkipWithError("not timed: see its check");
   }
 
   void rethrow() const {
@@ -104,22 +106,56 @@ class Runner {
   }
 
  private:
-  // Exceptions must not pass through Google Benchmark.
-  std::optional<Timing> time_guarded(const Row& row) {
-    try {
-      const std::variant<Timing, Verdict> result = time(row);
-      const auto* timing = std::get_if<Timing>(&result);
-      session_.record(kStage, *row.kernel, row.subject,
-                      timing != nullptr ? Verdict{.sharpness = timing->sharpness} : std::get<Verdict>(result),
-                      timing == nullptr);
-      if (timing != nullptr) return *timing;
-    } catch (...) {
-      error_ = std::current_exception();
-    }
-    return std::nullopt;
+  bool run_unguarded(benchmark::State& state, Row& row) {
+    const std::variant<Pass, Verdict> certified = verify(row);
+    const Pass* pass = accepted(row, certified);
+    if (pass == nullptr) return false;
+    Device& device = session_.device();
+    if (device.is_simulated()) return report(state, row, count_work(device, *pass, session_.check_options()));
+    const double warm_up_seconds = std::exchange(warm_up_seconds_, kWarmUpSeconds);
+    return report(state, row,
+                  measure(device, *pass, session_.check_options(), device.info().has_graphs ? warm_up_seconds : 0));
   }
 
-  std::variant<Timing, Verdict> time(const Row& row) {
+  // Null, with the verdict recorded, if there is no result.
+  template <class Result>
+  const Result* accepted(const Row& row, const std::variant<Result, Verdict>& outcome) {
+    if (const auto* verdict = std::get_if<Verdict>(&outcome))
+      session_.record(kStage, *row.kernel, row.subject, *verdict, true);
+    return std::get_if<Result>(&outcome);
+  }
+
+  template <class Result>
+  bool report(benchmark::State& state, Row& row, const std::variant<Result, Verdict>& outcome) {
+    const Result* result = accepted(row, outcome);
+    if (result == nullptr) return false;
+    session_.record(kStage, *row.kernel, row.subject, {.sharpness = result->sharpness}, false);
+    publish(state, *result);
+    table_.show(row.name(), *result);
+    if constexpr (std::is_same_v<Result, Timing>) row.timing = *result;
+    return true;
+  }
+
+  static void publish(benchmark::State& state, const CountedWork& work) {
+    for ([[maybe_unused]] auto iteration : state) state.SetIterationTime(0);
+    for (const auto& [name, value] : work.counters) state.counters[name] = value;
+    state.SetLabel(kSimulatedLabel);
+  }
+
+  // One iteration is the whole measurement: the device's own clock has already taken the median of its replays.
+  static void publish(benchmark::State& state, const Timing& timing) {
+    for ([[maybe_unused]] auto iteration : state) state.SetIterationTime(timing.median_us / 1e6);
+    state.counters["spread_us"] = timing.spread_us;
+    state.counters["bytes_per_second"] = 1e6 * timing.bytes / timing.median_us;
+    state.counters["flops_per_second"] = 1e6 * timing.flops / timing.median_us;
+    if (timing.floor_us > 0) {
+      state.counters["floor_us"] = timing.floor_us;
+      state.counters["floor_ratio"] = timing.median_us / timing.floor_us;
+    }
+    state.SetLabel(timing.remarks);
+  }
+
+  std::variant<Pass, Verdict> verify(const Row& row) {
     if (session_.has_failed(*row.kernel)) return Verdict::skipped("not timed: the kernel failed a check");
     const Profile& profile = session_.profile(*row.kernel);
     if (trial_case_ != row.shared || trial_->profile.name != profile.name) {
@@ -127,12 +163,7 @@ class Runner {
       trial_ = std::make_shared<const Trial>(row.subject, profile);
       trial_case_ = row.shared;
     }
-    Device& device = session_.device();
-    const auto certified = certify(device, *row.kernel, trial_, row.subject.config, session_.check_options());
-    if (const auto* verdict = std::get_if<Verdict>(&certified)) return *verdict;
-    const double warm_up_seconds = std::exchange(warm_up_seconds_, kWarmUpSeconds);
-    return measure(device, std::get<Pass>(certified), session_.check_options(),
-                   device.info().has_graphs ? warm_up_seconds : 0);
+    return certify(session_.device(), *row.kernel, trial_, row.subject.config, session_.check_options());
   }
 
   Session& session_;
@@ -166,7 +197,7 @@ std::vector<Row> rows_to_time(Session& session, const std::vector<const Kernel*>
 std::string run_benchmarks(Session& session, const std::vector<const Kernel*>& fuzzed, const std::vector<Case>& cases) {
   std::vector<Row> rows = rows_to_time(session, fuzzed, cases);
   if (rows.empty()) return R"({"benchmarks": []})";
-  const Table table(session.console(), rows);
+  const Table table(session.console(), rows, session.device().is_simulated());
   Runner runner(session, table);
 
   std::string program = "ulpgate";

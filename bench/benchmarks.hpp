@@ -1,4 +1,4 @@
-// Times cases under Google Benchmark, and prints one aligned row for each.
+// Times cases under Google Benchmark, and prints one aligned row for each. On the simulator it counts their work.
 #pragma once
 
 #include <string>

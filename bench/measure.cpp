@@ -8,7 +8,6 @@
 namespace ulpgate {
 namespace {
 
-constexpr double kColdBytes = 256 << 20;  // five times an H100's L2
 constexpr double kMostCopies = 1024;
 constexpr double kMostSpanBytes = 0x1p34;
 constexpr double kCallsAllowed = 32;  // the time limit of the whole measurement, in single calls
@@ -16,7 +15,8 @@ constexpr double kCallsAllowed = 32;  // the time limit of the whole measurement
 // On the host a call is long enough to need no rotation.
 size_t copy_count(const Device& device, const TensorSpecs& specs, double needed_bytes) {
   if (!device.info().has_graphs) return 1;
-  const double wanted = std::clamp(std::ceil(kColdBytes / std::max(needed_bytes, 1.0)), 2.0, kMostCopies);
+  const auto cold_bytes = static_cast<double>(device.info().cold_bytes);
+  const double wanted = std::clamp(std::ceil(cold_bytes / std::max(needed_bytes, 1.0)), 2.0, kMostCopies);
   return static_cast<size_t>(std::clamp(kMostSpanBytes / std::max(MemoryPlan::span_bytes(specs), 1.0), 1.0, wanted));
 }
 
@@ -65,7 +65,7 @@ std::variant<Timing, Verdict> measure(Device& device, const Pass& pass, CheckOpt
   std::vector<std::string> remarks;
   if (staging.repacks_weights()) remarks.emplace_back("repacked weights");
   if (device.info().has_graphs && !pass.kernel().has(ULPGATE_CAPTURABLE)) remarks.emplace_back("no graph");
-  if (device.info().has_graphs && static_cast<double>(copies) * timing.bytes < kColdBytes)
+  if (static_cast<double>(copies) * timing.bytes < static_cast<double>(device.info().cold_bytes))
     remarks.emplace_back("warm in L2");
   timing.remarks = join(remarks, ", ");
   return timing;

@@ -17,6 +17,10 @@ namespace fs = std::filesystem;
 constexpr int64_t kDefaultFuzzCases = 2000;
 constexpr int64_t kBenchFuzzCases = 300;
 constexpr double kBenchFuzzSeconds = 60;  // for kernels whose domain holds only large cases
+// The simulator is thousands of times slower than a GPU, so its gate is smaller.
+constexpr int64_t kSimGateFuzzCases = 200;
+constexpr double kSimGateBytes = 32 << 20;
+constexpr double kSimGateFlops = 4e9;
 
 Session open_session(Context& context) {
   const Options& options = context.options;
@@ -30,6 +34,10 @@ Session open_session(Context& context) {
     session.check.allocation = Allocation::kExact;
     session.repeat_prefix += " --exact-allocations";
   }
+  session.check.simulation = {
+      .threads = options.threads, .harsh_sums = options.harsh_sums, .warns_on_lds = options.warn_lds};
+  if (options.harsh_sums) session.repeat_prefix += " --accumulation=harsh";
+  if (options.warn_lds) session.repeat_prefix += " --warn-lds";
   for (const auto& [flag, value] : {std::pair{" --tolerances=", options.tolerances},
                                     {" --profile=", options.profile},
                                     {" --timeout=", options.timeout}}) {
@@ -88,17 +96,39 @@ std::vector<Case> verify_requested(Session& session, const Options& options, std
   return all;
 }
 
+// Verifies one suite of the gate, and returns the cases that it ran.
+std::vector<Case> verify_for_gate(Session& session, const std::string& suite) {
+  std::vector<Case> cases = session.suite(suite);
+  const size_t left_out = std::erase_if(cases, [&](const Case& subject) {
+    return session.device().is_simulated() &&
+           (least_bytes(subject.tensors()) > kSimGateBytes || subject.flops() > kSimGateFlops);
+  });
+  session.verify(suite, cases);
+  if (left_out > 0) {
+    const std::string reason = "too large for the gate on sim; `verify --suite " + suite + "` runs them";
+    const std::string subject = std::to_string(left_out) + " more of " + suite;
+    session.ledger().add({suite, "", subject, Verdict::skipped(reason), static_cast<int64_t>(left_out)});
+    session.console().show(session.ledger().records().back());
+  }
+  return cases;
+}
+
 }  // namespace
 
 void gate(Context& context) {
-  const CampaignOptions campaign = campaign_options(context.options);
+  CampaignOptions campaign = campaign_options(context.options);
   const std::vector<Case> corpus = load_corpus(context.options.corpus);
   Session session = open_session(context);
   session.set_triage(shrink_and_save(session, context.options.out));
-  verify_requested(session, context.options, {}, {"edges", "contest_tests", "contest"});
+  if (session.device().is_simulated() && !context.options.fuzz_cases && context.options.fuzz_time.empty()) {
+    campaign.cases = kSimGateFuzzCases;
+  }
+  verify_for_gate(session, "edges");
+  verify_for_gate(session, "contest_tests");
+  const std::vector<Case> contest = verify_for_gate(session, "contest");
   if (!corpus.empty()) session.verify("corpus", corpus);
   const std::vector<const Kernel*> fuzzed = run_campaign(session, session.kernels(), campaign);
-  context.benchmark_json = run_benchmarks(session, fuzzed, session.suite("contest"));
+  context.benchmark_json = run_benchmarks(session, fuzzed, contest);
 }
 
 void verify(Context& context) {

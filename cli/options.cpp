@@ -1,6 +1,7 @@
 #include "cli/options.hpp"
 
 #include <CLI/CLI.hpp>
+#include <algorithm>
 #include <charconv>
 
 #include "reference/error.hpp"
@@ -48,7 +49,8 @@ void add_tolerances_flag(CLI::App& command, Options& options) {
 
 void add_selection_flags(CLI::App& command, Options& options) {
   command
-      .add_option("--device", options.device, "cuda, cuda:N or host (default: the plug-in's, else a GPU, else host)")
+      .add_option("--device", options.device,
+                  "cuda[:N], hip[:N], sim or host (default: the plug-in's, else a GPU, else sim)")
       ->type_name("DEVICE");
   add_list(command, "--op", options.ops, "OP", "Only these operators");
   add_list(command, "--kernel", options.kernels, "KERNEL", "NAME, FILE.so or FILE.so:NAME (default: all of ours)",
@@ -67,6 +69,17 @@ void add_run_flags(CLI::App& command, Options& options) {
               [&](int64_t value) { options.max_failures = value; });
   command.add_flag("--exact-allocations", options.exact_allocations,
                    "Allocate each buffer alone and without guards, for compute-sanitizer or Valgrind");
+  const auto set_accumulation = [&](const std::string& text) {
+    const std::vector<std::string> known{"exact", "harsh"};
+    if (std::ranges::count(known, lowercase(text)) == 0)
+      throw InputError(unknown_name("accumulation model", text, known));
+    options.harsh_sums = lowercase(text) == known.back();
+  };
+  command
+      .add_option_function<std::string>("--accumulation", set_accumulation,
+                                        "How sim's matrix instructions add: exact (default) or harsh")
+      ->type_name("MODEL");
+  command.add_flag("--warn-lds", options.warn_lds, "On sim, a missing wait or an LDS race is a warning, not a failure");
   command.add_flag("-v,--verbose", options.verbose, "Print every check");
 }
 
@@ -92,7 +105,7 @@ void add_time_flag(CLI::App& command, Options& options) {
 void add_commands(CLI::App& app, Options& options) {
   CLI::App& gate = *app.add_subcommand("gate", "Verify the fixed suites and the corpus, fuzz, then time what passed");
   add_run_flags(gate, options);
-  add_fuzz_flags(gate, options, 0, "2000");
+  add_fuzz_flags(gate, options, 0, "2000; on sim 200");
   add_time_flag(gate, options);
   gate.add_option("--corpus", options.corpus, "A folder of case files to replay (default: ./corpus, if it exists)")
       ->type_name("DIR");

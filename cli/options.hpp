@@ -23,6 +23,8 @@ struct Options {
   int threads = 0;
   std::string timeout;
   bool exact_allocations = false;
+  bool harsh_sums = false;
+  bool warn_lds = false;
   int64_t max_failures = 100;
   int64_t require = 1;
   bool verbose = false;

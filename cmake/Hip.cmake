@@ -50,7 +50,7 @@ target_link_libraries(ulpgate_hip_runtime INTERFACE ulpgate_hip_headers ${ULPGAT
 
 # ulpgate_uses_hip(TARGET), for a program or module with .hip sources. g++ links it, so the sanitizers' runtimes match.
 function(ulpgate_uses_hip target)
-  set_target_properties(${target} PROPERTIES LINKER_LANGUAGE CXX)
+  set_target_properties(${target} PROPERTIES LINKER_LANGUAGE CXX INSTALL_RPATH_USE_LINK_PATH ON)
   target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR})
   target_link_libraries(${target} PRIVATE ulpgate_hip_runtime)
 endfunction()

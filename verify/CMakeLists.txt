@@ -5,13 +5,19 @@ configure_file(judge/built_in_tolerances.hpp.in generated/built_in_tolerances.hp
 ulpgate_library(ulpgate_protocol worker/protocol.cpp PRIVATE nlohmann_json::nlohmann_json)
 
 # The worker links nothing of the reference: expected values cannot be computed inside it.
-add_executable(ulpgate-worker worker/host_backend.cpp worker/main.cpp worker/plugins.cpp worker/server.cpp)
+add_executable(ulpgate-worker worker/host_backend.cpp worker/main.cpp worker/plugins.cpp worker/server.cpp
+  worker/simulator.cpp)
 set_target_properties(ulpgate-worker PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${ULPGATE_SUPPORT_DIR})
 target_link_libraries(ulpgate-worker PRIVATE ulpgate_protocol ulpgate_kernel_interface ${CMAKE_DL_LIBS})
 
 if(ULPGATE_HAS_CUDA)
-  ulpgate_module(cuda_backend ${ULPGATE_SUPPORT_DIR} worker/cuda_backend.cu)
+  ulpgate_module(cuda_backend ${ULPGATE_SUPPORT_DIR} worker/gpu_backend.cu)
   target_include_directories(cuda_backend PRIVATE ${PROJECT_SOURCE_DIR})
+endif()
+
+if(ULPGATE_HAS_HIP)
+  ulpgate_module(hip_backend ${ULPGATE_SUPPORT_DIR} worker/hip_backend.hip)
+  ulpgate_uses_hip(hip_backend)
 endif()
 
 ulpgate_library(ulpgate_verify

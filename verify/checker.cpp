@@ -2,7 +2,9 @@
 
 #include <array>
 
+#include "reference/error.hpp"
 #include "reference/text.hpp"
+#include "verify/cases/random.hpp"
 #include "verify/io/memory.hpp"
 #include "verify/judge/diagnosis.hpp"
 #include "verify/judge/judge.hpp"
@@ -28,13 +30,31 @@ constexpr std::array<Step, 4> kSteps{{
     {Verb::kReplay, 0, Poison::kFinite, "on call 4, the replay of a captured graph: "},
 }};
 
+constexpr double kSimulatorSlowdown = 6;
+
 // Generous for a plain loop on one CPU core.
 double timeout_seconds(const Case& subject, const CheckOptions& options) {
   if (options.timeout_seconds > 0) return options.timeout_seconds;
   return 10 + subject.flops() / 1e8 + least_bytes(subject.tensors()) / 1e7;
 }
 
+// The first finding is the verdict, and the rest are its detail. Throws InputError if the code could not be loaded.
+Failure failure_of(std::vector<protocol::Finding> findings) {
+  constexpr size_t kMostListed = 4;
+  std::erase_if(findings, [](const protocol::Finding& finding) { return finding.is_warning; });
+  const protocol::Finding& first = findings.at(0);
+  const std::optional<FailureKind> kind = failure_kind_named(first.kind);
+  if (!kind) throw InputError(printable(first.text));
+  const size_t prefix = first.text.starts_with(first.kind + ": ") ? first.kind.size() + 2 : 0;
+  Failure failure{*kind, printable(first.text.substr(prefix))};
+  for (size_t i = 1; i < std::min(findings.size(), kMostListed); ++i) {
+    failure.detail += (i > 1 ? "\nand " : "and ") + printable(findings[i].text);
+  }
+  return failure;
+}
+
 Failure failure_of(const Reply& reply) {
+  if (reply.status == Status::kFinding) return failure_of(reply.findings);
   FailureKind kind = FailureKind::kLaunch;
   if (reply.status == Status::kDeviceFault) kind = FailureKind::kDeviceFault;
   if (reply.status == Status::kCrashed) kind = FailureKind::kCrash;
@@ -84,9 +104,11 @@ std::variant<Staging, Verdict> Staging::begin(Device& device, const Kernel& kern
   if (scratch_bytes > 0x1p24 && 2 * scratch_bytes > available_memory_bytes()) {
     return Verdict::skipped("its plan asks for " + format_bytes(scratch_bytes) + ", which does not fit in memory");
   }
+  // The simulator tests each access against the edges of its allocation.
+  const Allocation allocation = device.is_simulated() ? Allocation::kExact : options.allocation;
   Staging staging(device, kernel, trial, options,
                   MemoryPlan(specs, {planned.workspace_bytes, planned.prepared_bytes, planned.state_bytes,
-                                     kernel.assumes(ULPGATE_ASSUMES_ZERO_PADDING), options.allocation, copies}),
+                                     kernel.assumes(ULPGATE_ASSUMES_ZERO_PADDING), allocation, copies}),
                   planned.prepared_bytes > 0);
   // No kernel runs here, so a short limit that is meant for hangs does not apply.
   const Reply placed = device.ask({.verb = Verb::kPlace, .placement = staging.plan_.placement()}, timeout + 60);
@@ -98,7 +120,10 @@ void Staging::stage(size_t copy, const ValueSet& values, Poison poison) const {
   plan_.stage(image_, copy, *values.inputs, poison);
 }
 
-std::variant<Reply, Failure> Staging::ask(const protocol::Request& request, double calls) const {
+std::variant<Reply, Failure> Staging::ask(protocol::Request request, double calls) const {
+  request.simulation = options_.simulation;
+  request.simulation.schedule = static_cast<uint32_t>(mix(mix(trial_->subject.seed) + ++requests_));
+  if (device_->is_simulated() && options_.timeout_seconds == 0) calls *= kSimulatorSlowdown;
   Reply reply = device_->ask(request, calls * timeout_seconds(trial_->subject, options_) + request.warm_up_seconds);
   if (reply.status != Status::kOk) return failure_of(reply);
   return reply;

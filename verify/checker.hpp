@@ -16,6 +16,7 @@ struct CheckOptions {
   double timeout_seconds = 0;  // for one call; 0 allows 10 s and more for large cases
   Allocation allocation = Allocation::kGuarded;
   bool diagnose = true;
+  protocol::Simulation simulation{};  // but for its schedule, which follows the case
 };
 
 // A kernel on a case that is planned and placed in the worker. Only one is current on a device at a time.
@@ -28,7 +29,7 @@ class Staging {
 
   void stage(size_t copy, const ValueSet& values, Poison poison) const;
   // Sends a request that stands for this many calls. A reply that is not ok becomes a failure.
-  std::variant<protocol::Reply, Failure> ask(const protocol::Request& request, double calls = 1) const;
+  std::variant<protocol::Reply, Failure> ask(protocol::Request request, double calls = 1) const;
   // Guards, inputs and outputs. Outputs with the bits of `accepted` are not judged again.
   Judgement judge(size_t copy, const ValueSet& values, Poison poison, std::optional<Tensors>& accepted) const;
 
@@ -45,6 +46,7 @@ class Staging {
   MemoryPlan plan_;
   std::span<uint8_t> image_;
   bool repacks_weights_;
+  mutable uint64_t requests_ = 0;
 };
 
 // Proof that a kernel passed a case in this process. Timing takes one, and only certify() can make one.

@@ -24,6 +24,10 @@ Session::Session(SessionOptions options, Tolerances tolerances, Ledger& ledger, 
       ledger_(&ledger),
       console_(&console),
       selection_(select_kernels(options_.selection)) {
+  const protocol::Simulation& simulation = options_.check.simulation;
+  if (!device().is_simulated() && (simulation.harsh_sums || simulation.warns_on_lds)) {
+    throw InputError("--accumulation and --warn-lds are for --device sim, and the device is " + device().name());
+  }
   ledger.device = device().name();
   ledger.device_description = printable(device().info().description);
   for (const Kernel* kernel : kernels()) {
@@ -139,7 +143,12 @@ void Session::verify_case(const std::string& stage, const Case& subject, bool sh
 Verdict Session::run_check(const Kernel& kernel, const Trial& trial, const std::string& config) const {
   CheckOptions options = options_.check;
   options.diagnose = failure_count(kernel) < kFailuresListed;
-  return check(device(), kernel, trial, config, options);
+  Verdict verdict = check(device(), kernel, trial, config, options);
+  for (const protocol::Finding& warning : device().take_warnings()) {
+    if (!warned_.emplace(&kernel, warning.kind).second) continue;
+    console_->line("warning: " + kernel.name + ": " + printable(warning.text));
+  }
+  return verdict;
 }
 
 void Session::record(const std::string& stage, const Kernel& kernel, Case subject, Verdict verdict, bool show) {

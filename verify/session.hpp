@@ -3,6 +3,7 @@
 
 #include <functional>
 #include <map>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -70,6 +71,7 @@ class Session {
   Selection selection_;
   Triage triage_;
   std::map<const Kernel*, std::map<FailureKind, int64_t>> failures_;
+  mutable std::set<std::pair<const Kernel*, std::string>> warned_;  // each kind of warning is printed once
 };
 
 }  // namespace ulpgate

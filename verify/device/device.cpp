@@ -6,9 +6,11 @@
 
 #include <algorithm>
 #include <system_error>
+#include <utility>
 
 #include "reference/error.hpp"
 #include "reference/text.hpp"
+#include "sim/interface.h"
 
 namespace ulpgate {
 namespace {
@@ -33,6 +35,8 @@ int make_image_file() {
 const std::vector<DeviceKind>& device_kinds() {
   static const std::vector<DeviceKind> kinds{
       {"cuda", "sm90", "cuda_backend.so", "sm90_kernels.so"},
+      {"hip", "gfx950", "hip_backend.so", "gfx950_kernels.so"},
+      {"sim", "gfx950", "hip_backend.so", "gfx950_kernels.so", ULPGATE_SIM_LIBRARY},
       {"host", "host", "", "host_kernels.so"},
   };
   return kinds;
@@ -52,13 +56,15 @@ Device::Device(const std::string& name, const std::vector<std::string>& librarie
   if (found == device_kinds().end()) throw InputError(unknown_name("device", name, names_of(device_kinds())));
   kind_ = &*found;
   const int64_t index = colon == std::string::npos ? 0 : parse_integer(name_.substr(colon + 1)).value_or(-1);
-  if (index < 0 || index > (kind_->backend.empty() ? 0 : 1023)) throw InputError("there is no device " + quote(name));
+  if (index < 0 || index > (kind_->backend.empty() || is_simulated() ? 0 : 1023))
+    throw InputError("there is no device " + quote(name));
 
   const fs::path folder = support_folder();
-  if (!fs::exists(folder / kind_->kernels)) {
+  if (!fs::exists(folder / kind_->kernels) || !fs::exists(folder / kind_->simulator)) {
     throw InputError("device " + name_ + ": ulpgate was built without it, as its compiler was not found");
   }
   open_request_ = {.backend = kind_->backend.empty() ? "" : (folder / kind_->backend).string(),
+                   .simulator = is_simulated() ? (folder / kind_->simulator).string() : "",
                    .device_index = static_cast<int>(index),
                    .libraries = {(folder / kind_->kernels).string()}};
   for (const std::string& library : libraries) {
@@ -100,9 +106,15 @@ std::span<uint8_t> Device::image(uint64_t bytes) {
   return mapping_.map(image_file_, bytes);
 }
 
+std::vector<protocol::Finding> Device::take_warnings() { return std::exchange(warnings_, {}); }
+
 protocol::Reply Device::ask(const protocol::Request& request, double timeout_seconds) {
   if (!worker_) start_worker();
   protocol::Reply reply = worker_->ask(request, timeout_seconds);
+  for (const protocol::Finding& finding : reply.findings) {
+    const bool is_new = std::ranges::count(warnings_, finding.kind, &protocol::Finding::kind) == 0;
+    if (finding.is_warning && is_new) warnings_.push_back(finding);
+  }
   // A device fault is sticky, and an error may have left a capture open.
   if (reply.status != Status::kOk && reply.status != Status::kRefused) retire_worker();
   return reply;

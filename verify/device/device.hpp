@@ -17,8 +17,9 @@ namespace ulpgate {
 struct DeviceKind {
   std::string name;
   std::string target;
-  std::string backend;  // a file in the support folder; empty for the host
-  std::string kernels;  // our own kernels, likewise
+  std::string backend;      // a file in the support folder; empty for the host
+  std::string kernels;      // our own kernels, likewise
+  std::string simulator{};  // likewise: it is loaded first, in place of the vendor's runtime
 };
 
 // In order of preference.
@@ -38,6 +39,7 @@ class Device {
 
   const std::string& name() const { return name_; }
   const DeviceKind& kind() const { return *kind_; }
+  bool is_simulated() const { return !kind_->simulator.empty(); }
   const protocol::DeviceInfo& info() const { return info_; }
   // They may have any target; only those of kind().target can run.
   const std::vector<Kernel>& kernels() const { return kernels_; }
@@ -46,6 +48,8 @@ class Device {
   // The shared memory, valid until the next call of this.
   std::span<uint8_t> image(uint64_t bytes);
   protocol::Reply ask(const protocol::Request& request, double timeout_seconds);
+  // The simulator's, since the last call of this.
+  std::vector<protocol::Finding> take_warnings();
   // The next request goes to a new worker.
   void retire_worker() { worker_.reset(); }
 
@@ -57,6 +61,7 @@ class Device {
   protocol::Request open_request_;
   protocol::DeviceInfo info_;
   std::vector<Kernel> kernels_;
+  std::vector<protocol::Finding> warnings_;
   int image_file_ = -1;
   uint64_t image_file_bytes_ = 0;
   SharedImage mapping_;

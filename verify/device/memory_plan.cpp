@@ -109,7 +109,8 @@ std::vector<protocol::TensorInfo> MemoryPlan::describe(const TensorSpecs& specs)
     Shape strides(spec.shape.size(), 1);
     for (size_t axis = strides.size() - 1; axis-- > 0;) strides[axis] = strides[axis + 1] * spec.shape[axis + 1];
     if (is_strided(spec)) strides[0] += spec.row_gap;
-    tensors.push_back({spec.name, static_cast<int32_t>(spec.format), spec.shape, strides, spec.role == Role::kWeight});
+    tensors.push_back({spec.name, static_cast<int32_t>(spec.format), spec.shape, strides, spec.role == Role::kWeight,
+                       spec.role == Role::kOutput});
   }
   return tensors;
 }

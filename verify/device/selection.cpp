@@ -26,27 +26,31 @@ KernelArgument parse_kernel_argument(const std::string& text) {
           split_at == std::string::npos ? "" : text.substr(split_at + 4)};
 }
 
-// Descriptors can be read on any device, so the host tells which one a plug-in is for.
-std::string device_for(const std::vector<std::string>& libraries) {
+// In order of preference. Descriptors can be read on any device, so the host tells which target a plug-in is for.
+std::vector<std::string> devices_for(const std::vector<std::string>& libraries) {
+  if (libraries.empty()) return names_of(device_kinds());
   const std::string target = Device("host", libraries).kernels().back().target;
-  const auto kind = std::ranges::find(device_kinds(), target, &DeviceKind::target);
-  return kind == device_kinds().end() ? "host" : kind->name;
+  std::vector<std::string> names;
+  for (const DeviceKind& kind : device_kinds()) {
+    if (kind.target == target) names.push_back(kind.name);
+  }
+  return names.empty() ? std::vector<std::string>{"host"} : names;
 }
 
 void open_device(const std::string& name, const std::vector<std::string>& libraries, Selection& selection) {
-  if (!name.empty() || !libraries.empty()) {
-    selection.device = std::make_unique<Device>(name.empty() ? device_for(libraries) : name, libraries);
-    return;
-  }
-  for (const DeviceKind& kind : device_kinds()) {
+  const std::vector<std::string> candidates = name.empty() ? devices_for(libraries) : std::vector{name};
+  std::vector<std::string> refusals;
+  for (const std::string& candidate : candidates) {
     try {
-      selection.device = std::make_unique<Device>(kind.name, libraries);
-      return;
+      selection.device = std::make_unique<Device>(candidate, libraries);
+      break;
     } catch (const InputError& error) {
-      if (&kind == &device_kinds().back()) throw;
-      selection.fallback_note = error.what();
+      if (&candidate == &candidates.back()) throw;
+      refusals.emplace_back(error.what());
     }
   }
+  const bool is_gpu = !selection.device->kind().backend.empty() && !selection.device->is_simulated();
+  if (!is_gpu) selection.fallback_note = join(refusals, "; ");
 }
 
 std::vector<const Kernel*> kernels_of(const Device& device, const KernelArgument& argument) {

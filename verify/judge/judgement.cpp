@@ -6,11 +6,21 @@
 #include <array>
 
 namespace ulpgate {
+namespace {
 
-std::string_view name_of(FailureKind kind) {
-  constexpr std::array kNames{"exact",  "bound",        "noise", "slope", "guard", "input-changed", "nondeterministic",
-                              "launch", "device-fault", "crash", "hang"};
-  return kNames.at(static_cast<size_t>(kind));
+constexpr auto kKindNames = std::to_array<std::string_view>(
+    {"exact", "bound", "noise", "slope", "guard", "input-changed", "nondeterministic", "launch", "device-fault",
+     "crash", "hang", "out-of-bounds", "undefined-data", "missing-wait", "lds-race", "workgroup-race", "stuck-barrier",
+     "endless-loop", "unsupported"});
+
+}  // namespace
+
+std::string_view name_of(FailureKind kind) { return kKindNames.at(static_cast<size_t>(kind)); }
+
+std::optional<FailureKind> failure_kind_named(std::string_view name) {
+  const auto* found = std::ranges::find(kKindNames, name);
+  if (found == kKindNames.end()) return std::nullopt;
+  return static_cast<FailureKind>(found - kKindNames.begin());
 }
 
 void Sharpness::add(const Sharpness& other) {

@@ -20,9 +20,19 @@ enum class FailureKind : uint8_t {
   kDeviceFault,
   kCrash,
   kHang,
+  // The simulator's findings.
+  kOutOfBounds,
+  kUndefinedData,
+  kMissingWait,
+  kLdsRace,
+  kWorkgroupRace,
+  kStuckBarrier,
+  kEndlessLoop,
+  kUnsupported,
 };
 
 std::string_view name_of(FailureKind kind);
+std::optional<FailureKind> failure_kind_named(std::string_view name);
 
 // Failures that have one cause as far as shrinking goes: a wrong element is wrong under either test.
 inline FailureKind group_of(FailureKind kind) { return kind == FailureKind::kBound ? FailureKind::kExact : kind; }

@@ -10,8 +10,8 @@ constexpr size_t kMostEntries = 4096;
 [[noreturn]] void fail(const std::string& message) { throw WorkerError(protocol::Status::kBadInput, message); }
 
 template <class Function>
-Function* entry_point(const std::string& path, const char* name) {
-  void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
+Function* entry_point(const std::string& path, const char* name, int scope = RTLD_LOCAL) {
+  void* library = dlopen(path.c_str(), RTLD_NOW | scope);
   if (library == nullptr) fail(std::string("cannot load ") + dlerror());
   void* symbol = dlsym(library, name);
   if (symbol == nullptr) fail(path + " does not define " + name + "()");
@@ -50,6 +50,10 @@ std::unique_ptr<Backend> load_backend(const std::string& path, int device_index)
   if (path.empty()) return make_host_backend();
   return std::unique_ptr<Backend>(
       entry_point<decltype(ulpgate_make_backend)>(path, "ulpgate_make_backend")(device_index));
+}
+
+const ulpgate_sim* load_simulator(const std::string& path) {
+  return entry_point<decltype(ulpgate_sim_v1)>(path, ULPGATE_SIM_ENTRY, RTLD_GLOBAL)();
 }
 
 std::vector<LoadedKernel> load_kernels(const std::string& path) {

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "sim/interface.h"
 #include "verify/worker/backend.hpp"
 
 namespace ulpgate {
@@ -16,8 +17,9 @@ struct LoadedKernel {
   protocol::KernelInfo info;
 };
 
-// Both throw WorkerError with kBadInput.
+// All throw WorkerError with kBadInput.
 std::unique_ptr<Backend> load_backend(const std::string& path, int device_index);
+const ulpgate_sim* load_simulator(const std::string& path);
 std::vector<LoadedKernel> load_kernels(const std::string& path);
 
 }  // namespace ulpgate

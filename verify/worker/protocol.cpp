@@ -14,16 +14,20 @@ namespace ulpgate::protocol {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ConfigInfo, name, domain)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(KernelInfo, library, name, op, target, profile, domain, assumptions, flags, configs)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(DeviceInfo, description, memory_bytes, peak_flops_per_second, has_graphs)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TensorInfo, name, format, shape, strides, is_weight)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(DeviceInfo, description, memory_bytes, peak_flops_per_second, has_graphs, cold_bytes)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TensorInfo, name, format, shape, strides, is_weight, is_output)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Problem, kernel, config, params, tensors)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Address, allocation, offset)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Extent, image_offset, address, bytes)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Placement, allocations, extents, copies, image_bytes)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Request, verb, backend, device_index, libraries, problem, placement, warm_up_seconds,
-                                   floor_bytes)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Simulation, schedule, threads, harsh_sums, warns_on_lds)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Finding, kind, text, is_warning)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Traffic, loaded_bytes, stored_bytes)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Work, counts, buffers)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Request, verb, backend, simulator, device_index, libraries, problem, placement,
+                                   warm_up_seconds, floor_bytes, simulation)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Reply, status, message, device, kernels, workspace_bytes, prepared_bytes,
-                                   state_bytes, kernel_us, floor_us)
+                                   state_bytes, kernel_us, floor_us, findings, work)
 
 namespace {
 

@@ -37,6 +37,7 @@ struct DeviceInfo {
   uint64_t memory_bytes = 0;         // 0 where it is the host's
   double peak_flops_per_second = 0;  // for the floor; 0 where there is none
   bool has_graphs = false;
+  uint64_t cold_bytes = 0;  // timed calls rotate over this much, so that no cache holds their inputs
 };
 
 struct TensorInfo {
@@ -45,6 +46,7 @@ struct TensorInfo {
   std::vector<int64_t> shape;
   std::vector<int64_t> strides;
   bool is_weight = false;
+  bool is_output = false;
 };
 
 // A kernel and a case, without any values.
@@ -75,6 +77,31 @@ struct Placement {
   uint64_t image_bytes = 0;
 };
 
+// How the simulator runs a request.
+struct Simulation {
+  uint32_t schedule = 0;  // orders waves and workgroups; a short hash of the case's seed
+  int threads = 0;
+  bool harsh_sums = false;
+  bool warns_on_lds = false;  // a missing wait or an LDS race is only a warning
+};
+
+struct Finding {
+  std::string kind;  // as in sim/interface.h
+  std::string text;
+  bool is_warning = false;
+};
+
+struct Traffic {
+  uint64_t loaded_bytes = 0;
+  uint64_t stored_bytes = 0;
+};
+
+// What the simulator counted in one run.
+struct Work {
+  std::map<std::string, uint64_t> counts;  // sums over the launches; for resources, the worst of them
+  std::vector<Traffic> buffers;            // in the order of Placement::copies
+};
+
 enum class Verb : uint8_t {
   kOpen,    // load the back end and the libraries
   kPlan,    // ask the kernel for its plan; the problem stays current
@@ -86,13 +113,15 @@ enum class Verb : uint8_t {
 
 struct Request {
   Verb verb = Verb::kOpen;
-  std::string backend{};  // a module's path; empty for the host
+  std::string backend{};    // a module's path; empty for the host
+  std::string simulator{};  // likewise; empty for real hardware
   int device_index = 0;
   std::vector<std::string> libraries{};
   Problem problem{};
   Placement placement{};
   double warm_up_seconds = 0;
   uint64_t floor_bytes = 0;
+  Simulation simulation{};
 };
 
 enum class Status : uint8_t {
@@ -102,6 +131,7 @@ enum class Status : uint8_t {
   kOutOfMemory,  // of the device
   kLaunchError,
   kDeviceFault,
+  kFinding,   // of the simulator, and not a warning
   kCrashed,   // these two are the judge's own words,
   kTimedOut,  // for a worker that gave no reply
 };
@@ -117,6 +147,8 @@ struct Reply {
   // Microseconds a call, one for each replay.
   std::vector<double> kernel_us{};
   std::vector<double> floor_us{};
+  std::vector<Finding> findings{};
+  Work work{};
 };
 
 // False if the other side is gone.

@@ -38,8 +38,8 @@ Reply Server::serve(protocol::Request request) {
       break;
     case Verb::kRun:
     case Verb::kReplay:
-      run(request.verb == Verb::kReplay);
-      break;
+      return simulator_ ? simulate(request.simulation, request.verb == Verb::kReplay)
+                        : run(request.verb == Verb::kReplay);
     case Verb::kTime:
       return time(request.warm_up_seconds, request.floor_bytes);
   }
@@ -47,6 +47,7 @@ Reply Server::serve(protocol::Request request) {
 }
 
 Reply Server::open(const protocol::Request& request) {
+  if (!request.simulator.empty()) simulator_.emplace(request.simulator);
   backend_ = load_backend(request.backend, request.device_index);
   Reply reply{.device = backend_->info()};
   for (const std::string& library : request.libraries) {
@@ -100,6 +101,10 @@ void Server::upload_and_prepare() {
     backend_->upload(pointer(extent.address), &image_[extent.image_offset], extent.bytes);
   }
   backend_->synchronize();
+  // Poison stands for undefined data: in the outputs, the workspace and the prepared weights.
+  const auto& tensors = problem_.tensors;
+  set_defined(std::ranges::find_if(tensors, &protocol::TensorInfo::is_output) - tensors.begin(), tensors.size() + 2,
+              false);
   if (kernel().prepare == nullptr) return;
   for (size_t copy = 0; copy < placement_.copies.size(); ++copy) {
     // Untimed work sees the weights only.
@@ -112,8 +117,19 @@ void Server::upload_and_prepare() {
   backend_->synchronize();
 }
 
+// On the simulator each buffer is an allocation of its own.
+void Server::set_defined(size_t first_buffer, size_t end_buffer, bool is_defined) const {
+  if (!simulator_) return;
+  for (const protocol::Extent& extent : placement_.extents) {
+    if (extent.address.allocation < first_buffer || extent.address.allocation >= end_buffer) continue;
+    simulator_->set_defined(pointer(extent.address), extent.bytes, is_defined);
+  }
+}
+
 void Server::download() {
   backend_->synchronize();
+  // Undefined data is a finding in an output or the state, but not in the two buffers between them.
+  set_defined(problem_.tensors.size(), problem_.tensors.size() + 2, true);
   for (const protocol::Extent& extent : placement_.extents) {
     backend_->download(&image_[extent.image_offset], pointer(extent.address), extent.bytes);
   }
@@ -124,12 +140,28 @@ void Server::launch(size_t copy) const {
   require_success(kernel().run(Call(problem_, buffers(copy), backend_->stream()).get()), "run");
 }
 
-void Server::run(bool through_graph) {
+Reply Server::run(bool through_graph) {
   const Launch direct = [this] { launch(0); };
   const Launch work = through_graph ? backend_->capture(direct) : direct;
   upload_and_prepare();
+  if (simulator_) simulator_->take_work(buffers(0));  // prepare is not counted
   work();
   download();
+  return {.work = simulator_ ? simulator_->take_work(buffers(0)) : protocol::Work{}};
+}
+
+Reply Server::simulate(const protocol::Simulation& simulation, bool through_graph) {
+  simulator_->configure(simulation);
+  Reply reply;
+  try {
+    reply = run(through_graph);
+  } catch (const WorkerError& error) {
+    reply = {.status = error.status(), .message = error.what()};
+  }
+  // A finding that stops a launch also fails the runtime's next call, and says more than that does.
+  reply.findings = simulator_->take_findings();
+  if (!std::ranges::all_of(reply.findings, &protocol::Finding::is_warning)) reply.status = Status::kFinding;
+  return reply;
 }
 
 Reply Server::time(double warm_up_seconds, uint64_t floor_bytes) {

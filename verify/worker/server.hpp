@@ -2,12 +2,14 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <span>
 #include <vector>
 
 #include "verify/worker/backend.hpp"
 #include "verify/worker/plugins.hpp"
 #include "verify/worker/shared_image.hpp"
+#include "verify/worker/simulator.hpp"
 
 namespace ulpgate {
 
@@ -20,7 +22,8 @@ class Server {
   protocol::Reply open(const protocol::Request& request);
   protocol::Reply plan() const;
   void place();
-  void run(bool through_graph);
+  protocol::Reply run(bool through_graph);
+  protocol::Reply simulate(const protocol::Simulation& simulation, bool through_graph);
   protocol::Reply time(double warm_up_seconds, uint64_t floor_bytes);
 
   const ulpgate_kernel& kernel() const { return *kernels_.at(problem_.kernel).entry; }
@@ -28,8 +31,10 @@ class Server {
   std::vector<void*> buffers(size_t copy) const;
   void upload_and_prepare();
   void download();
+  void set_defined(size_t first_buffer, size_t end_buffer, bool is_defined) const;
   void launch(size_t copy) const;
 
+  std::optional<Simulator> simulator_;
   std::unique_ptr<Backend> backend_;
   std::vector<LoadedKernel> kernels_;
   protocol::Problem problem_;
