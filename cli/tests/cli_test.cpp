@@ -1,38 +1,12 @@
 // The program as a user runs it.
-#include <sys/wait.h>
-
-#include <nlohmann/json.hpp>
-
-#include "verify/io/files.hpp"
+#include "cli/tests/cli_fixture.hpp"
 #include "verify/io/safetensors.hpp"
-#include "verify/report/ledger.hpp"
-#include "verify/tests/support.hpp"
 
 namespace ulpgate {
 namespace {
 
 using nlohmann::json;
 using testing::Not;
-
-class Cli : public WithScratchFolder {
- protected:
-  // Runs a shell command in the scratch folder, and gives its exit status.
-  int shell(const std::string& command) {
-    const std::string line = "cd " + shell_word(folder.string()) + " && " + command + " >out 2>err";
-    const int status = std::system(line.c_str());  // NOLINT(bugprone-command-processor): repeat lines are for a shell
-    out = read_text(path("out"), 1 << 20);
-    err = read_text(path("err"), 1 << 20);
-    return WEXITSTATUS(status);
-  }
-  int ulpgate(const std::string& arguments) {
-    return shell(shell_word(ULPGATE_BINARY_DIR "/ulpgate") + " " + arguments);
-  }
-  json report() const { return json::parse(read_text(path("r.json"), 1 << 24)); }
-  static std::string planted(const std::string& name) { return " --kernel " + shell_word(kPlanted + ":" + name); }
-
-  std::string out;
-  std::string err;
-};
 
 struct Fault {
   const char* name;
@@ -136,6 +110,9 @@ TEST_F(Cli, BadInputGetsStatusTwoAndOneLine) {
            {"fuzz --time 5x", "--time must be a time"},
            {"fuzz --shard 4/4", "--shard must be I/N"},
            {"verify --device cude", "did you mean 'cuda'"},
+           {"verify --device sim:1", "there is no device 'sim:1'"},
+           {"verify --accumulation hrash", "did you mean 'harsh'"},
+           {"verify --device host --warn-lds", "are for --device sim"},
            {"verify --device host --suite edge", "did you mean 'edges'"},
            {"verify --device host --kernel host_gem", "did you mean 'host_gemm'"},
            {"verify --device host 'gemm config=x'", "unknown config 'x'"},
