@@ -5,20 +5,18 @@ if(NOT ULPGATE_HIP)
   return()
 endif()
 
-find_path(ULPGATE_ROCM lib/cmake/hip-lang/hip-lang-config.cmake HINTS ENV ROCM_PATH PATHS /opt/rocm NO_SYSTEM_ENVIRONMENT_PATH
-          NO_CMAKE_SYSTEM_PATH DOC "The root of ROCm 7 or later")
+find_path(ULPGATE_ROCM include/hip/hip_version.h HINTS ENV ROCM_PATH PATHS /opt/rocm
+          NO_SYSTEM_ENVIRONMENT_PATH NO_CMAKE_SYSTEM_PATH DOC "The root of ROCm 7 or later")
 if(ULPGATE_ROCM)
   file(STRINGS ${ULPGATE_ROCM}/include/hip/hip_version.h hip_major REGEX "define HIP_VERSION_MAJOR")
 endif()
 if(ULPGATE_ROCM AND hip_major MATCHES "([0-9]+)$" AND CMAKE_MATCH_1 GREATER_EQUAL 7)
   set(hip_root ${ULPGATE_ROCM})
-  set(hip_package_root ${ULPGATE_ROCM})
   find_program(ULPGATE_HIP_CLANG clang++ PATHS ${hip_root} PATH_SUFFIXES lib/llvm/bin llvm/bin bin NO_DEFAULT_PATH)
   set(ULPGATE_HIP_FLAGS --rocm-path=${hip_root})
 else()
-  # Debian's HIP is older than gfx950, and has neither device libraries for it nor the package that CMake asks for.
+  # Debian's HIP is older than gfx950, and has no device libraries for it.
   set(hip_root /usr)
-  set(hip_package_root ${PROJECT_SOURCE_DIR}/cmake/debian-hip)
   find_program(ULPGATE_HIP_CLANG clang++-22)
   set(ULPGATE_HIP_FLAGS --rocm-path=${hip_root} -nogpulib -D__AMDGCN_WAVEFRONT_SIZE=64
                         -include${PROJECT_SOURCE_DIR}/kernels/include/ulpgate/hip_device_library.h)
@@ -32,7 +30,7 @@ endif()
 
 set(ULPGATE_HAS_HIP ON)
 set(CMAKE_HIP_COMPILER ${ULPGATE_HIP_CLANG})
-set(CMAKE_HIP_COMPILER_ROCM_ROOT ${hip_package_root})
+set(CMAKE_HIP_COMPILER_ROCM_ROOT ${PROJECT_SOURCE_DIR}/cmake/hip-package)
 set(CMAKE_HIP_ARCHITECTURES gfx950)
 set(CMAKE_HIP_STANDARD 20)
 set(CMAKE_HIP_EXTENSIONS OFF)
