@@ -66,7 +66,7 @@ GemmProblem problem_of(const GemmArguments& arguments, const GemmConfig& config,
 int launch_gemm(const GemmArguments& arguments, const GemmConfig& config, void* workspace, void* state, void* stream) {
   if (arguments.m == 0 || arguments.n == 0) return hipSuccess;
   const bool has_dwords = is_aligned(arguments.a, 4) && is_aligned(arguments.b, 4) && is_aligned(arguments.b_scale, 4);
-  if (!config.takes(arguments) || !(has_dwords || config.shape().method == GemmMethod::kAny) ||
+  if (!config.takes(arguments) || (!has_dwords && config.shape().method != GemmMethod::kAny) ||
       config.tiles(arguments) * config.splits > std::numeric_limits<int32_t>::max()) {
     return hipErrorInvalidValue;
   }

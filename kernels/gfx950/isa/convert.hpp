@@ -38,7 +38,7 @@ ULPGATE_DEVICE u32 amax_bits(Value value) {
 // scale 255 gives codes of 1. Values go through f32, since its handling of subnormal bf16 is not known either.
 template <class Value>
 ULPGATE_DEVICE u32 narrow_to_fp4(Value value, u32 scale) {
-  u32 codes = 0;
+  auto codes = bits_as<u32>(value(0));  // all of it is overwritten, and this register is free
   unrolled<4>([&](auto byte) {
     codes = __builtin_amdgcn_cvt_scalef32_pk_fp4_f32(codes, value(2 * byte), value(2 * byte + 1), scale_operand(scale),
                                                      byte.value);
