@@ -13,6 +13,7 @@ using formats::kBlockSize;
 
 constexpr int64_t kRotary = kKeyWidth - kValueWidth;  // columns that are no value
 constexpr int64_t kLast = kKeyWidth - 1;
+constexpr ItemRange kScoreBlock{kValueWidth, kValueWidth + kBlockSize};
 
 void normal(RowSite site, Row& row) {
   for (double& value : row) value = site.of_row.normal();
@@ -48,27 +49,32 @@ void flat_key(RowSite site, Row& row) {
   for (double& value : row) value = static_cast<double>(site.of_row.between(1, 7));
 }
 
+// In the next three families, scores are sums of a few small integers, which even fp8 units add exactly.
+void small_integers(Random& random, Row& row, ItemRange columns, int64_t least, int64_t most) {
+  for (int64_t i = columns.begin; i < columns.end; ++i) row[i] = static_cast<double>(random.between(least, most));
+}
+
 void dominant_query(RowSite site, Row& row) {
-  normal(site, row);
-  row[kLast] = site.of_row.at(0).pick({4.0, 8.0, 12.0, 20.0, 90.0}) / (4 * site.sm_scale);
+  small_integers(site.of_row, row, kScoreBlock, -2, 2);
+  row[kLast] = site.of_row.pick({24.0, 48.0, 72.0, 120.0, 576.0});
 }
 
 // The values have mean 1, so that many small weights that are all lost show.
 void dominant_key(RowSite site, Row& row) {
-  for (double& value : row) value = 1 + site.of_row.normal();
+  small_integers(site.of_row, row, {0, kValueWidth}, -1, 3);
+  small_integers(site.of_row, row, kScoreBlock, -2, 2);
   const int64_t anywhere = site.of_sequence.between(0, site.tokens - 1);
   row[kLast] = site.index == site.of_sequence.pick<int64_t>({0, site.tokens - 1, anywhere, anywhere}) ? 4 : 0;
 }
 
-// In this family and the next, scores are sums of a few small integers, which even fp8 units add exactly.
 void offset_query(RowSite site, Row& row) {
-  for (int64_t i = 0; i < kBlockSize; ++i) row[kValueWidth + i] = static_cast<double>(site.of_row.between(-2, 2));
+  small_integers(site.of_row, row, kScoreBlock, -2, 2);
   row[kLast] = (site.index % 2 == 0 ? -1 : 1) * site.of_row.pick({128.0, 448.0, 1536.0});
 }
 
 void offset_key(RowSite site, Row& row) {
-  for (int64_t i = 0; i < kValueWidth; ++i) row[i] = static_cast<double>(site.of_row.between(1, 7));
-  for (int64_t i = 0; i < kBlockSize; ++i) row[kValueWidth + i] = static_cast<double>(site.of_row.between(-2, 2));
+  small_integers(site.of_row, row, {0, kValueWidth}, 1, 7);
+  small_integers(site.of_row, row, kScoreBlock, -2, 2);
   row[kLast] = 6;
 }
 
