@@ -4,12 +4,12 @@
 #include <Eigen/Core>
 #include <algorithm>
 #include <atomic>
-#include <bit>
 #include <cmath>
 #include <limits>
 #include <vector>
 
 #include "reference/parallel.hpp"
+#include "reference/unit_error.hpp"
 
 namespace ulpgate {
 namespace {
@@ -21,7 +21,6 @@ using Matrix = Eigen::Matrix<double, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowM
 
 constexpr int64_t kTileRows = 256;
 constexpr int64_t kPanelBlocks = 16;
-constexpr double kLeastNormal = 0x1p-126;
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 // Stands for any exponent of a zero block. Even with a real one added, it is above every real sum.
 constexpr int16_t kNoExponent = 4000;
@@ -29,11 +28,6 @@ constexpr int16_t kNoExponent = 4000;
 // What is known of each block. Each dot product needs the least sum of its two operands' exponents, over its blocks.
 enum Exponent : uint8_t { kQuantum, kScale, kNegatedScale, kExponentCount };
 using Exponents = std::array<int16_t, kExponentCount>;
-
-// The exponent of the lowest set bit of a finite, nonzero value.
-int quantum_exponent(double value) {
-  return formats::exponent_of(value) - 52 + std::countr_zero(std::bit_cast<uint64_t>(value) | 1ULL << 52);
-}
 
 // What counts toward S. Matrix units align a subnormal as if it were the least normal. NaN and Inf go by rule.
 double magnitude(double value) {
@@ -79,18 +73,26 @@ class Strip {
 
  private:
   Exponents measure_block(const OperandBlock& block, Row& totals) const {
-    int quantum = kNoExponent;
-    double squares = 0;
-    double largest = totals.largest;
-    for (const double value : block.values) {
-      const double size = magnitude(value);
-      squares += size * size;
-      largest = std::max(largest, size);
-      quantum = std::min<int>(quantum, size > 0 ? quantum_exponent(value) : kNoExponent);
+    // Separate lanes, since the compiler may not reorder one sum.
+    constexpr size_t kLanes = 8;
+    std::array<double, kLanes> squares{};
+    std::array<double, kLanes> largest{};
+    std::array<double, kLanes> finest{};
+    finest.fill(kInfinity);
+    for (size_t i = 0; i < kBlockSize; i += kLanes) {
+#pragma omp simd
+      for (size_t lane = 0; lane < kLanes; ++lane) {
+        const double size = magnitude(block.values[i + lane]);
+        const double bit = lowest_bit(block.values[i + lane]);
+        squares[lane] += size * size;
+        largest[lane] = size > largest[lane] ? size : largest[lane];
+        finest[lane] = size > 0 && bit < finest[lane] ? bit : finest[lane];
+      }
     }
-    totals.squares += squares;
-    totals.largest = largest;
-    if (quantum == kNoExponent) return {kNoExponent, kNoExponent, kNoExponent};
+    for (const double lane : squares) totals.squares += lane;
+    totals.largest = std::max(totals.largest, std::ranges::max(largest));
+    if (std::ranges::min(finest) == kInfinity) return {kNoExponent, kNoExponent, kNoExponent};
+    const int quantum = formats::exponent_of(std::ranges::min(finest));
     if (block.scale_byte >= 0) {
       totals.largest_scale = std::max(totals.largest_scale, power_of_two(block.scale_byte - 127));
       totals.outside_profile |=
@@ -114,10 +116,10 @@ class ErrorModel {
  public:
   ErrorModel(const Profile& profile, int64_t k)
       : k_(static_cast<double>(k)),
-        steps_(static_cast<double>(ceil_div(formats::round_up(k, profile.k_tile), profile.step_products))),
-        alpha_(profile.product_error_u * kUnitRoundoff),
+        steps_(UnitError(profile, k).steps),
+        alpha_(UnitError(profile, k).alpha),
         wide_alpha_(std::max(profile.product_error_u, profile.wide_product_error_u) * kUnitRoundoff),
-        gamma_((profile.accumulator_error_u * steps_ + static_cast<double>(profile.splits - 1)) * kUnitRoundoff),
+        gamma_(UnitError(profile, k).gamma),
         exact_bits_(static_cast<int>(profile.exact_bits)),
         scale_span_(profile.scale_span) {}
 
@@ -162,8 +164,6 @@ class ErrorModel {
   int64_t scale_span_;
 };
 
-float rounded_up(double error) { return static_cast<float>(error * (1 + 0x1p-20) + 0x1p-149); }
-
 // Up to 256 by 256 of the result.
 class Tile {
  public:
@@ -192,11 +192,11 @@ class Tile {
         any_wide_ |= model.is_wide(least);
         const double products = model.product_error(s, a_.totals(i), b_.totals(j), least);
         const double worst = (s + std::abs(y)) / 2;
-        sums.error[at] = rounded_up(model.error(s, worst, products, least[kQuantum]));
+        sums.error[at] = rounded_up_error(model.error(s, worst, products, least[kQuantum]));
         if (!with_noise) continue;
         // With random signs, partial sums in any order stay near the line from 0 to y, within the products' norm.
         const double typical = std::min(worst, std::abs(y) + std::sqrt(squares_(i, j)));
-        sums.noise[at] = rounded_up(model.error(s, typical, products, least[kQuantum]));
+        sums.noise[at] = rounded_up_error(model.error(s, typical, products, least[kQuantum]));
       }
     }
   }
@@ -276,6 +276,23 @@ class Tile {
 };
 
 }  // namespace
+
+OperandBlock fp4_block(std::span<const uint8_t> codes, uint8_t scale) {
+  static constexpr auto kPairs = [] {
+    std::array<std::array<double, 2>, 256> pairs{};
+    for (uint32_t byte = 0; byte < pairs.size(); ++byte)
+      pairs[byte] = {decode(formats::kE2m1, byte & 15), decode(formats::kE2m1, byte >> 4)};
+    return pairs;
+  }();
+  const double factor = formats::decode_scale(scale);
+  OperandBlock block{.scale_byte = scale};
+  for (size_t i = 0; i < formats::kPackedBlockBytes; ++i) {
+    const std::array<double, 2>& pair = kPairs[codes[i]];
+    block.values[2 * i] = factor * pair[0];
+    block.values[2 * i + 1] = factor * pair[1];
+  }
+  return block;
+}
 
 Sums dot_products(const Operand& a, const Operand& b, int64_t blocks, const Profile& profile, bool zero_mean_inputs) {
   const ErrorModel model(profile, blocks * kBlockSize);

@@ -5,6 +5,7 @@
 #include <array>
 #include <cstdint>
 #include <functional>
+#include <span>
 
 #include "reference/expectation.hpp"
 #include "reference/formats/mx.hpp"
@@ -16,6 +17,9 @@ struct OperandBlock {
   std::array<double, formats::kBlockSize> values{};
   int scale_byte = -1;  // -1 where the values are not MX-scaled
 };
+
+// From the first 16 bytes of `codes`.
+OperandBlock fp4_block(std::span<const uint8_t> codes, uint8_t scale);
 
 // A [rows, 32 * blocks] matrix that is decoded on demand. `block(row, index)` is called from many threads.
 struct Operand {

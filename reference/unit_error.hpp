@@ -2,6 +2,7 @@
 #pragma once
 
 #include <bit>
+#include <cmath>
 #include <cstdint>
 
 #include "reference/formats/element.hpp"
@@ -12,9 +13,12 @@ namespace ulpgate {
 
 inline constexpr double kLeastNormal = 0x1p-126;  // of f32 and bf16
 
-// The exponent of the lowest set bit of a finite, nonzero value.
-inline int quantum_exponent(double value) {
-  return formats::exponent_of(value) - 52 + std::countr_zero(std::bit_cast<uint64_t>(value) | 1ULL << 52);
+// What the lowest set bit of a finite value is worth. It counts no zeros, so that loops over it vectorize.
+inline double lowest_bit(double value) {
+  const double size = std::abs(value);
+  const auto bits = std::bit_cast<uint64_t>(size);
+  const bool is_power_of_two = bits << 12 == 0;
+  return size - std::bit_cast<double>(is_power_of_two ? 0 : bits & (bits - 1));
 }
 
 struct UnitError {

@@ -30,6 +30,7 @@ ulpgate_library(ulpgate_verify
   report/console.cpp report/json_report.cpp report/junit_report.cpp report/ledger.cpp
   workloads/cast.cpp workloads/gemm.cpp workloads/quant.cpp workloads/shuffle.cpp workloads/workloads.cpp
   workloads/mla/families.cpp workloads/mla/tables.cpp workloads/mla/values.cpp workloads/mla/workload.cpp
+  workloads/moe/layer.cpp workloads/moe/route.cpp workloads/moe/routings.cpp workloads/moe/sort.cpp workloads/moe/values.cpp
   PUBLIC ulpgate_reference ulpgate_protocol ulpgate_kernel_interface fmt::fmt
   PRIVATE nlohmann_json::nlohmann_json tomlplusplus::tomlplusplus)
 target_include_directories(ulpgate_verify PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)
@@ -41,5 +42,6 @@ if(ULPGATE_TESTS)
   foreach(name attention)
     ulpgate_module(planted_${name} tests tests/planted/${name}.cpp)
     target_link_libraries(planted_${name} PRIVATE ulpgate_formats)
+    target_compile_options(planted_${name} PRIVATE -fno-trapping-math)
   endforeach()
 endif()

@@ -76,9 +76,9 @@ RowMeasure RowSource::measure(std::span<const double> values, bool with_quantum,
   result.norm = std::sqrt(result.norm);
   result.largest = std::max(std::ranges::max(largest), least_normal_);
   if (!with_quantum) return result;
-  for (const double value : values) {
-    result.quantum = std::min(result.quantum, value != 0 ? quantum_exponent(value) : kNoQuantum);
-  }
+  double finest = result.largest;
+  for (const double value : values) finest = std::min(finest, value != 0 ? lowest_bit(value) : finest);
+  result.quantum = formats::exponent_of(finest);
   return result;
 }
 

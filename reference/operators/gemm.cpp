@@ -51,15 +51,10 @@ Params infer(const Params& choices, const Tensors& inputs) {
   return {{"m", std::to_string(a.rows())}, {"n", std::to_string(b.rows())}, {"k", std::to_string(b.columns() * 2)}};
 }
 
-OperandBlock fp4_block(const Tensor& codes, int64_t codes_offset, uint8_t scale) {
-  const auto block = formats::unpack_fp4(scale, codes.bytes().subspan(codes_offset, kPackedBlockBytes));
-  return {dequantize_block(block, formats::kE2m1), scale};
-}
-
 Operand plain_fp4(const Tensor& codes, const Tensor& scales) {
   return {codes.rows(), [&codes, &scales](int64_t row, int64_t index) {
             const int64_t block = row * scales.columns() + index;
-            return fp4_block(codes, block * kPackedBlockBytes, scales.bytes()[block]);
+            return fp4_block(codes.bytes().subspan(block * kPackedBlockBytes), scales.bytes()[block]);
           }};
 }
 
@@ -67,7 +62,7 @@ Operand shuffled_fp4(const Tensor& codes, const Tensor& scales) {
   const Layout code_layout{LayoutKind::kWeight16x16, codes.rows(), codes.columns()};
   const Layout scale_layout{LayoutKind::kScaleE8m0, codes.rows(), codes.columns() / kPackedBlockBytes};
   return {codes.rows(), [=, &codes, &scales](int64_t row, int64_t index) {
-            return fp4_block(codes, code_layout.offset(row, index * kPackedBlockBytes),
+            return fp4_block(codes.bytes().subspan(code_layout.offset(row, index * kPackedBlockBytes)),
                              scales.bytes()[scale_layout.offset(row, index)]);
           }};
 }

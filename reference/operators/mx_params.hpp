@@ -24,9 +24,9 @@ inline ParamSpec rounding_param(Condition when = {}) {
   return ParamSpec::choice("rounding", {"rne", "away", "zero"}, std::move(when));
 }
 
-inline formats::ScaleRule scale_rule_of(const Params& params) {
+inline formats::ScaleRule scale_rule_of(const Params& params, std::string_view name = "rule") {
   using enum formats::ScaleRule;
-  return value_named(params.text("rule"), rule_param().choices, std::vector{kEven, kFloor, kRceil, kCeil, kNearest});
+  return value_named(params.text(name), rule_param().choices, std::vector{kEven, kFloor, kRceil, kCeil, kNearest});
 }
 
 inline formats::Ties ties_of(const Params& params) {

@@ -1,5 +1,6 @@
 #include "verify/judge/diagnosis.hpp"
 
+#include <algorithm>
 #include <cmath>
 
 #include "reference/error.hpp"
@@ -20,8 +21,10 @@ bool matches(const Contract& contract, const ModelRequest& request, const Conven
   } catch (const InputError&) {
     return false;  // not legal for this case
   }
-  const Judgement judgement = judge_outputs(
-      contract.model({params, inputs, request.profile, request.all_outputs, request.zero_mean_inputs}), got);
+  const Expectations expected =
+      contract.model({params, inputs, request.profile, request.all_outputs, request.zero_mean_inputs});
+  if (!std::ranges::all_of(got, [&](const auto& output) { return expected.contains(output.first); })) return false;
+  const Judgement judgement = judge_outputs(expected, got);
   return !judgement.failure && !judgement.sharpness.is_void();
 }
 

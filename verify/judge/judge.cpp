@@ -79,7 +79,8 @@ Sharpness sharpness_of(const std::vector<Tally>& tallies) {
     return {.unchecked = total.exact + total.bounded + total.unchecked};
   }
   const auto count = static_cast<double>(total.bounded);
-  const double rms = std::max(std::sqrt(squares / count), 0x1p-126);
+  // Where every result is zero, the bound is given as it is.
+  const double rms = std::ranges::any_of(tallies, &Tally::expects_nonzero) ? std::sqrt(squares / count) : 1;
   total.mean_bound /= count * rms;
   total.widest_bound /= rms;
   return total;

@@ -105,7 +105,7 @@ TEST(Golden, EveryFilePassesAndFailsOnceAnExpectedValueIsChanged) {
       tensor.set_code(0, code);
     }
   }
-  EXPECT_EQ(files, 79);
+  EXPECT_EQ(files, 94);
 }
 
 }  // namespace

@@ -8,7 +8,7 @@ namespace ulpgate {
 
 const std::vector<const Workload*>& workloads() {
   static const std::vector all{&cast_workload(), &quant_workload(), &shuffle_workload(), &gemm_workload(),
-                               &mla_workload()};
+                               &mla_workload(),  &route_workload(), &sort_workload(),    &moe_workload()};
   return all;
 }
 

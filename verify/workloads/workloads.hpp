@@ -10,6 +10,9 @@ const Workload& quant_workload();
 const Workload& shuffle_workload();
 const Workload& gemm_workload();
 const Workload& mla_workload();
+const Workload& route_workload();
+const Workload& sort_workload();
+const Workload& moe_workload();
 
 // The other tie rules and scale rules, for a case that has those parameters.
 std::vector<Convention> rounding_conventions(const Params& params);
