@@ -29,6 +29,7 @@ endif()
 
 add_subdirectory(kernels)
 add_subdirectory(reference)
+add_subdirectory(sim)
 add_subdirectory(verify)
 add_subdirectory(fuzz)
 add_subdirectory(bench)

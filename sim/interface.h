@@ -28,7 +28,7 @@ typedef struct ulpgate_sim_settings {
 /* One for each kind and instruction in a launch. */
 typedef struct ulpgate_sim_finding {
   /* "out-of-bounds", "undefined-data", "missing-wait", "lds-race", "workgroup-race", "stuck-barrier", "endless-loop",
-   * "unsupported" or "bad-code-object" */
+   * "trap", "unsupported" or "bad-code-object" */
   const char* kind;
   const char* text; /* the kind, the cause, and then kernel, instruction, workgroup, lane and source line */
   int32_t is_warning;

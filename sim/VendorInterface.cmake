@@ -1,0 +1,36 @@
+# ulpgate_imitate(TARGET LIBRARY) gives TARGET the SONAME, the symbol versions and every HIP entry point of LIBRARY.
+# One that TARGET does not define reports itself as unsupported. So no call ever binds to the vendor's code.
+function(ulpgate_imitate target library)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${library})
+  execute_process(COMMAND ${CMAKE_OBJDUMP} -p ${library} OUTPUT_VARIABLE headers COMMAND_ERROR_IS_FATAL ANY)
+  string(REGEX MATCH "SONAME +([^\n]+)" _ "${headers}")
+  target_link_options(${target} PRIVATE "LINKER:-soname,${CMAKE_MATCH_1}")
+
+  execute_process(COMMAND ${CMAKE_NM} -D --defined-only --with-symbol-versions ${library} OUTPUT_VARIABLE table
+                  COMMAND_ERROR_IS_FATAL ANY)
+  string(REGEX MATCHALL " A hip_[0-9.]+" versions "${table}")
+  list(TRANSFORM versions REPLACE " A " "")
+  set(script "ulpgate { global: ulpgate_sim_v1; local: *; };\n")
+  set(stubs "namespace ulpgate::sim { int refuse_entry_point(const char* name); }\nextern \"C\" {\n")
+  foreach(version IN LISTS versions)
+    string(REGEX MATCHALL " T [_A-Za-z0-9]*hip[_A-Za-z0-9]*@@${version}\n" names "${table}")
+    list(TRANSFORM names REPLACE " T (.*)@@.*" "\\1")
+    string(APPEND script "${version} {\n")
+    foreach(name IN LISTS names)
+      string(APPEND script "  ${name};\n")
+      if(name MATCHES "^(.*)_spt$") # for a default stream per thread, which changes nothing when work runs at once
+        target_link_options(${target} PRIVATE "LINKER:--defsym,${name}=${CMAKE_MATCH_1}")
+      else()
+        string(APPEND stubs "[[gnu::weak]] int ${name}() { return ulpgate::sim::refuse_entry_point(\"${name}\"); }\n")
+      endif()
+    endforeach()
+    string(APPEND script "};\n")
+  endforeach()
+
+  set(stem ${CMAKE_CURRENT_BINARY_DIR}/${target})
+  file(CONFIGURE OUTPUT ${stem}.map CONTENT "${script}" @ONLY)
+  file(CONFIGURE OUTPUT ${stem}_missing.cpp CONTENT "${stubs}}\n" @ONLY)
+  target_sources(${target} PRIVATE ${stem}_missing.cpp)
+  target_link_options(${target} PRIVATE "LINKER:--version-script,${stem}.map")
+  set_target_properties(${target} PROPERTIES NO_SONAME ON LINK_DEPENDS ${stem}.map CXX_VISIBILITY_PRESET default)
+endfunction()

@@ -1,0 +1,199 @@
+// Streams, events and captured graphs. A graph is the list of what was queued, which is one of its valid orders.
+#include <chrono>
+
+#include "sim/hip/runtime.hpp"
+
+using namespace ulpgate::sim;
+
+namespace {
+
+using Graph = std::vector<Operation>;
+
+struct Capture {
+  hipStream_t origin;
+  hipStreamCaptureMode mode;
+  bool blocks_null_stream;
+  Graph graph{};
+  bool is_open = true, is_spoiled = false;
+};
+
+// A stream or an event, which belongs to a capture until that ends.
+struct Member {
+  std::shared_ptr<Capture> joined{};
+
+  Capture* capture() const { return joined && joined->is_open ? joined.get() : nullptr; }
+};
+
+struct Stream : Member {
+  unsigned flags = 0;
+};
+
+struct Event : Member {
+  std::optional<std::chrono::steady_clock::time_point> time{};
+};
+
+struct State {
+  Stream null_stream, per_thread_stream;
+  Handles<hipStream_t, Stream> streams;
+  Handles<hipEvent_t, Event> events;
+  Handles<hipGraph_t, Graph> graphs;
+  Handles<hipGraphExec_t, Graph> instances;
+  std::vector<std::shared_ptr<Capture>> open_captures;
+};
+
+State& state() {
+  static State& instance = *new State;
+  return instance;
+}
+
+Stream& find(hipStream_t stream) {
+  if (stream == nullptr) return state().null_stream;
+  return stream == hipStreamPerThread ? state().per_thread_stream : state().streams[stream];
+}
+
+[[noreturn]] void spoil(Capture& capture, hipError_t error) {
+  capture.is_spoiled = true;
+  throw HipError{error};
+}
+
+}  // namespace
+
+void ulpgate::sim::enqueue(hipStream_t stream, const Operation& operation) {
+  if (Capture* capture = find(stream).capture()) {
+    require(!capture->is_spoiled, hipErrorStreamCaptureInvalidated);
+    capture->graph.push_back(operation);
+    return;
+  }
+  for (const auto& capture : state().open_captures) {
+    if (stream == nullptr && capture->blocks_null_stream) spoil(*capture, hipErrorStreamCaptureImplicit);
+  }
+  operation();
+}
+
+void ulpgate::sim::forbid_in_capture() {
+  for (const auto& capture : state().open_captures) {
+    if (capture->mode != hipStreamCaptureModeRelaxed) spoil(*capture, hipErrorStreamCaptureUnsupported);
+  }
+}
+
+hipError_t hipStreamCreateWithFlags(hipStream_t* stream, unsigned flags) {
+  return entry_point([&] { out(stream) = state().streams.add({{}, flags}); });
+}
+hipError_t hipStreamCreate(hipStream_t* stream) { return hipStreamCreateWithFlags(stream, hipStreamDefault); }
+hipError_t hipStreamCreateWithPriority(hipStream_t* stream, unsigned flags, int /*priority*/) {
+  return hipStreamCreateWithFlags(stream, flags);
+}
+hipError_t hipDeviceGetStreamPriorityRange(int* least, int* greatest) {
+  for (int* priority : {least, greatest}) {
+    if (priority != nullptr) *priority = 0;
+  }
+  return hipSuccess;
+}
+hipError_t hipStreamDestroy(hipStream_t stream) {
+  return entry_point([&] { state().streams.remove(stream); });
+}
+hipError_t hipStreamGetFlags(hipStream_t stream, unsigned* flags) {
+  return entry_point([&] { out(flags) = find(stream).flags; });
+}
+
+hipError_t hipStreamSynchronize(hipStream_t stream) {
+  return entry_point([&] {
+    if (Capture* capture = find(stream).capture()) spoil(*capture, hipErrorStreamCaptureUnsupported);
+    runtime().synchronize();
+  });
+}
+hipError_t hipStreamQuery(hipStream_t stream) { return hipStreamSynchronize(stream); }
+
+hipError_t hipStreamAddCallback(hipStream_t stream, hipStreamCallback_t callback, void* context, unsigned /*flags*/) {
+  return entry_point([&] {
+    require(callback != nullptr);
+    enqueue(stream, [=] { callback(stream, runtime().fault, context); });
+  });
+}
+
+hipError_t hipStreamWaitEvent(hipStream_t stream, hipEvent_t event, unsigned /*flags*/) {
+  return entry_point([&] {
+    Stream& waiting = find(stream);
+    if (state().events[event].capture() != nullptr) waiting.joined = state().events[event].joined;
+  });
+}
+
+hipError_t hipEventCreate(hipEvent_t* event) {
+  return entry_point([&] { out(event) = state().events.add({}); });
+}
+hipError_t hipEventCreateWithFlags(hipEvent_t* event, unsigned /*flags*/) { return hipEventCreate(event); }
+hipError_t hipEventDestroy(hipEvent_t event) {
+  return entry_point([&] { state().events.remove(event); });
+}
+hipError_t hipEventRecord(hipEvent_t event, hipStream_t stream) {
+  return entry_point([&] { state().events[event] = {{find(stream).joined}, std::chrono::steady_clock::now()}; });
+}
+
+hipError_t hipEventSynchronize(hipEvent_t event) {
+  return entry_point([&] {
+    if (Capture* capture = state().events[event].capture()) spoil(*capture, hipErrorStreamCaptureUnsupported);
+    runtime().synchronize();
+  });
+}
+hipError_t hipEventQuery(hipEvent_t event) { return hipEventSynchronize(event); }
+
+// The simulator's own time, which says nothing about a GPU's.
+hipError_t hipEventElapsedTime(float* milliseconds, hipEvent_t start, hipEvent_t stop) {
+  return entry_point([&] {
+    const auto first = state().events[start].time, second = state().events[stop].time;
+    require(first && second, hipErrorInvalidHandle);
+    out(milliseconds) = std::chrono::duration<float, std::milli>(*second - *first).count();
+  });
+}
+
+hipError_t hipStreamBeginCapture(hipStream_t stream, hipStreamCaptureMode mode) {
+  return entry_point([&] {
+    require(stream != nullptr, hipErrorStreamCaptureUnsupported);
+    Stream& captured = find(stream);
+    require(captured.capture() == nullptr, hipErrorIllegalState);
+    captured.joined = std::make_shared<Capture>(Capture{stream, mode, (captured.flags & hipStreamNonBlocking) == 0});
+    state().open_captures.push_back(captured.joined);
+  });
+}
+
+hipError_t hipStreamEndCapture(hipStream_t stream, hipGraph_t* graph) {
+  return entry_point([&] {
+    out(graph) = nullptr;
+    Capture* capture = find(stream).capture();
+    require(capture != nullptr && capture->origin == stream, hipErrorIllegalState);
+    capture->is_open = false;
+    std::erase(state().open_captures, find(stream).joined);
+    require(!capture->is_spoiled, hipErrorStreamCaptureInvalidated);
+    *graph = state().graphs.add(std::move(capture->graph));
+  });
+}
+
+hipError_t hipStreamIsCapturing(hipStream_t stream, hipStreamCaptureStatus* status) {
+  return entry_point([&] {
+    const Capture* capture = find(stream).capture();
+    out(status) = capture == nullptr    ? hipStreamCaptureStatusNone
+                  : capture->is_spoiled ? hipStreamCaptureStatusInvalidated
+                                        : hipStreamCaptureStatusActive;
+  });
+}
+
+hipError_t hipGraphInstantiateWithFlags(hipGraphExec_t* instance, hipGraph_t graph, unsigned long long /*flags*/) {
+  return entry_point([&] { out(instance) = state().instances.add(state().graphs[graph]); });
+}
+hipError_t hipGraphInstantiate(hipGraphExec_t* instance, hipGraph_t graph, hipGraphNode_t* /*error_node*/,
+                               char* /*log*/, size_t /*log_bytes*/) {
+  return hipGraphInstantiateWithFlags(instance, graph, 0);
+}
+
+hipError_t hipGraphLaunch(hipGraphExec_t instance, hipStream_t stream) {
+  return entry_point([&] {
+    for (const Operation& operation : state().instances[instance]) enqueue(stream, operation);
+  });
+}
+
+hipError_t hipGraphDestroy(hipGraph_t graph) {
+  return entry_point([&] { state().graphs.remove(graph); });
+}
+hipError_t hipGraphExecDestroy(hipGraphExec_t instance) {
+  return entry_point([&] { state().instances.remove(instance); });
+}
