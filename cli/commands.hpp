@@ -32,4 +32,7 @@ void compare(Context& context);
 
 void list(Context& context);
 
+// Runs a HIP program on the simulator. Returns 1 after a finding, and else the program's own status.
+int simulate(const Options& options);
+
 }  // namespace ulpgate::cli

@@ -19,6 +19,7 @@ void write_reports(const Context& context) {
 
 int run(Context& context) {
   const Options& options = context.options;
+  if (options.command == "sim") return simulate(options);
   if (options.threads > 0) set_thread_count(options.threads);
   if (options.command == "list" || (options.command == "reference" && !options.check_files)) {
     (options.command == "list" ? list : write_reference)(context);

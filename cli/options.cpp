@@ -102,6 +102,20 @@ void add_time_flag(CLI::App& command, Options& options) {
   command.add_option("--time", options.fuzz_time, "Fuzz for this long, such as 90s or 10m")->type_name("TIME");
 }
 
+void add_sim_command(CLI::App& app, Options& options) {
+  CLI::App& sim = *app.add_subcommand("sim", "Run a HIP program on the gfx950 simulator: sim -- PROGRAM [ARGS]");
+  add_integer(sim, "--seed", 0, std::numeric_limits<int64_t>::max(),
+              "Orders waves and workgroups; 0 takes them in turn (default: 1)",
+              [&](int64_t value) { options.seed = static_cast<uint64_t>(value); });
+  add_integer(sim, "--threads", 1, 1024, "Threads for workgroups (default: all cores)",
+              [&](int64_t value) { options.threads = static_cast<int>(value); });
+  add_integer(sim, "--max-steps", 1, kMostCount, "Instructions that one workgroup may run (default: 2^26)",
+              [&](int64_t value) { options.sim.max_steps = value; });
+  sim.add_option("--sums", options.sim.sums, "How matrix instructions add (default: exact)")
+      ->check(CLI::IsMember({"exact", "harsh"}));
+  sim.add_flag("--warn-on-lds", options.sim.warns_on_lds, "Missing waits and LDS races are warnings");
+}
+
 void add_commands(CLI::App& app, Options& options) {
   CLI::App& gate = *app.add_subcommand("gate", "Verify the fixed suites and the corpus, fuzz, then time what passed");
   add_run_flags(gate, options);
@@ -143,6 +157,8 @@ void add_commands(CLI::App& app, Options& options) {
   add_tolerances_flag(compare, options);
   add_report_flags(compare, options);
 
+  add_sim_command(app, options);
+
   CLI::App& list = *app.add_subcommand("list", "Show devices, operators, kernels, suites, value families and profiles");
   add_selection_flags(list, options);
 }
@@ -174,17 +190,23 @@ std::optional<Options> parse_options(int argc, const char* const* argv) {
   app.require_subcommand(0, 1);
   app.allow_extras();
   add_commands(app, options);
+  // What follows "sim ... --" is the program's, however much it looks like a flag or a command.
+  const std::vector<std::string> words(argv, argv + argc);
+  const bool is_sim = argc > 1 && words[1] == "sim";
+  const auto separator = is_sim ? std::ranges::find(words, "--") : words.end();
+  if (separator != words.end()) options.sim.program.assign(separator + 1, words.end());
   try {
-    app.parse(argc, argv);
+    app.parse(static_cast<int>(separator - words.begin()), argv);
   } catch (const CLI::Success& request) {
     app.exit(request);
     return std::nullopt;
   } catch (const CLI::ParseError& error) {
     throw InputError(printable(error.what()) + " (see --help)");
   }
+  if (is_sim && options.sim.program.empty()) throw InputError("give a program after --: ulpgate sim -- PROGRAM [ARGS]");
   if (!app.remaining(true).empty()) refuse_extras(app);
   if (app.get_subcommands().empty()) {
-    throw InputError("give a command: gate, verify, fuzz, bench, reference, compare or list (see --help)");
+    throw InputError("give a command: gate, verify, fuzz, bench, reference, compare, sim or list (see --help)");
   }
   options.command = app.get_subcommands().front()->get_name();
   return options;

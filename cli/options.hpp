@@ -10,6 +10,13 @@ namespace ulpgate::cli {
 
 enum ExitStatus : uint8_t { kAllPassed = 0, kBadInput = 2 };
 
+struct SimOptions {
+  std::vector<std::string> program;
+  std::string sums = "exact";
+  bool warns_on_lds = false;
+  int64_t max_steps = 0;
+};
+
 struct Options {
   std::string program;
   std::string command;
@@ -42,6 +49,8 @@ struct Options {
   bool check_files = false;
   std::string output_file;
   std::string outputs;
+
+  SimOptions sim;
 };
 
 // Gives nothing after printing the help or the version. Throws InputError.

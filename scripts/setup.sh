@@ -2,7 +2,8 @@
 # Installs what is missing. run.sh, test.sh and lint.sh source it, from the project's root.
 
 build_packages=(g++ cmake ninja-build libeigen3-dev librapidcheck-dev libbenchmark-dev libtomlplusplus-dev
-  nlohmann-json3-dev libcli11-dev libfmt-dev libxxhash-dev clang-22 clang-tools-22 lld-22 libamdhip64-dev)
+  nlohmann-json3-dev libcli11-dev libfmt-dev libxxhash-dev clang-22 clang-tools-22 lld-22 libamdhip64-dev
+  llvm-22-dev libdw-dev libzstd-dev zlib1g-dev)
 # shellcheck disable=SC2034
 test_packages=(libgtest-dev libgmock-dev)
 # shellcheck disable=SC2034

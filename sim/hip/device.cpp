@@ -1,6 +1,4 @@
-// The one device: an MI355X, but with the host's memory.
-#include <unistd.h>
-
+// The one device: an MI355X.
 #include <cstdio>
 
 #include "sim/hip/runtime.hpp"
@@ -16,7 +14,7 @@ hipDeviceProp_t properties_of(int device) {
   std::snprintf(p.gcnArchName, sizeof p.gcnArchName, "gfx950");
   p.major = 9;
   p.minor = 5;
-  p.totalGlobalMem = static_cast<size_t>(sysconf(_SC_PHYS_PAGES)) * sysconf(_SC_PAGESIZE);
+  p.totalGlobalMem = kDeviceBytes;
   p.totalConstMem = p.memPitch = INT32_MAX;
   p.sharedMemPerBlock = p.maxSharedMemoryPerMultiProcessor = kMostLdsBytes;
   p.regsPerBlock = 4 * 512 * kLanes;

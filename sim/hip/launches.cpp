@@ -170,7 +170,8 @@ hipError_t hipFuncSetAttribute(const void* stub, hipFuncAttribute attribute, int
 }
 hipError_t hipFuncSetCacheConfig(const void* /*stub*/, hipFuncCache_t /*config*/) { return hipSuccess; }
 
-hipError_t hipOccupancyMaxActiveBlocksPerMultiprocessor(int* count, const void* stub, int work_items, size_t lds_bytes) {
+hipError_t hipOccupancyMaxActiveBlocksPerMultiprocessor(int* count, const void* stub, int work_items,
+                                                        size_t lds_bytes) {
   return entry_point([&] { out(count) = occupancy(find_stub(stub), work_items, lds_bytes); });
 }
 hipError_t hipModuleOccupancyMaxActiveBlocksPerMultiprocessor(int* count, hipFunction_t function, int work_items,

@@ -51,7 +51,8 @@ struct Copy {
     std::optional<Finding> finding;
     for (size_t row = 0; row < rows; ++row) {
       const uint64_t to_offset = into.offset + row * to_pitch, from_offset = out_of.offset + row * from_pitch;
-      std::memmove(static_cast<uint8_t*>(to) + row * to_pitch, static_cast<const uint8_t*>(from) + row * from_pitch, width);
+      std::memmove(static_cast<uint8_t*>(to) + row * to_pitch, static_cast<const uint8_t*>(from) + row * from_pitch,
+                   width);
       if (out_of.allocation == nullptr) {
         if (into.allocation != nullptr) into.allocation->set_defined(to_offset, width, true);
       } else if (!reaches_host) {
@@ -238,7 +239,8 @@ hipError_t hipMemsetD32Async(hipDeviceptr_t to, int value, size_t count, hipStre
 hipError_t hipMemset2DAsync(void* to, size_t pitch, int value, size_t width, size_t rows, hipStream_t stream) {
   return entry_point([&] {
     require(width <= pitch);
-    for (size_t row = 0; row < rows; ++row) queue_fill<uint8_t>(static_cast<uint8_t*>(to) + row * pitch, value, width, stream);
+    for (size_t row = 0; row < rows; ++row)
+      queue_fill<uint8_t>(static_cast<uint8_t*>(to) + row * pitch, value, width, stream);
   });
 }
 hipError_t hipMemset2D(void* to, size_t pitch, int value, size_t width, size_t rows) {

@@ -69,7 +69,8 @@ struct ErrorText {
 };
 
 const ErrorText& text_of(hipError_t code) {
-#define ULPGATE_ERROR(name, meaning) ErrorText{name, #name, meaning}
+#define ULPGATE_ERROR(name, meaning) \
+  ErrorText { name, #name, meaning }
   static constexpr std::array kTexts{
       ULPGATE_ERROR(hipSuccess, "no error"),
       ULPGATE_ERROR(hipErrorInvalidValue, "invalid argument"),
@@ -149,7 +150,8 @@ hipError_t run_entry_point(void (*body)(const void*), const void* context) {
   } catch (const HipError& error) {
     return last_error = error.code;
   } catch (const BadCodeObject& error) {
-    runtime().report({Fault::kBadCodeObject, std::string(name_of(Fault::kBadCodeObject)) + ": " + plain_text(error.what())});
+    runtime().report(
+        {Fault::kBadCodeObject, std::string(name_of(Fault::kBadCodeObject)) + ": " + plain_text(error.what())});
     return last_error = hipErrorInvalidImage;
   } catch (const std::bad_alloc&) {
     return last_error = hipErrorOutOfMemory;

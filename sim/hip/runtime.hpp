@@ -30,7 +30,9 @@ T& out(T* pointer) {
 template <class Handle, class Object>
 class Handles {
  public:
-  Handle add(Object object) { return std::bit_cast<Handle>(objects_.emplace(next_ += 16, std::move(object)).first->first); }
+  Handle add(Object object) {
+    return std::bit_cast<Handle>(objects_.emplace(next_ += 16, std::move(object)).first->first);
+  }
   Object& operator[](Handle handle) {
     const auto found = objects_.find(std::bit_cast<uintptr_t>(handle));
     require(found != objects_.end(), hipErrorInvalidHandle);

@@ -11,7 +11,7 @@ enum Space : uint8_t { kGlobal, kFlat, kScratch, kBuffer };
 // Scratch and the LDS appear at their apertures.
 struct Addresses {
   std::array<uint64_t, kLanes> of_lane;
-  std::array<uint8_t, kLanes> bytes;  // fewer than the access's where a buffer ends inside it
+  std::array<uint8_t, kLanes> bytes;          // fewer than the access's where a buffer ends inside it
   uint64_t global = 0, lds = 0, scratch = 0;  // the active lanes that access each
 
   Addresses(Wave& wave, const Instruction& in);

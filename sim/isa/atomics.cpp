@@ -99,7 +99,9 @@ AtomicOperands::Value AtomicOperands::apply(Value old) const {
   Value result{update(old.bits, data.bits, compared.bits)};
   if ((old.undefined | data.undefined | compared.undefined) == 0) return result;
   for (const u64 pattern : {u64{0}, ~u64{0}, u64{0x3D5A3D5A3D5A3D5A}}) {
-    const auto with_pattern = [=](Value value) { return (value.bits & ~value.undefined) | (pattern & value.undefined); };
+    const auto with_pattern = [=](Value value) {
+      return (value.bits & ~value.undefined) | (pattern & value.undefined);
+    };
     result.undefined |= result.bits ^ update(with_pattern(old), with_pattern(data), with_pattern(compared));
   }
   return result;

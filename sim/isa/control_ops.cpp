@@ -116,9 +116,8 @@ void add_control_opcodes() {
   add("s_waitcnt", 0, kImmediateOnly, wait);
   add("s_endpgm", 0, kImmediateOnly, end_program);
   add("s_barrier", 0, kImmediateOnly, [](Wave& wave, const Instruction&) { wave.status = Wave::Status::kAtBarrier; });
-  add("s_trap", 0, kImmediateOnly, [](Wave& wave, const Instruction&) {
-    wave.stop(Fault::kTrap, wave.first_active_lane(), "the kernel aborted");
-  });
+  add("s_trap", 0, kImmediateOnly,
+      [](Wave& wave, const Instruction&) { wave.stop(Fault::kTrap, wave.first_active_lane(), "the kernel aborted"); });
   // These change timing alone.
   for (const char* name : {"s_nop", "s_sleep", "s_wakeup", "s_setprio", "s_icache_inv", "v_nop"}) {
     add(name, 0, kImmediateOnly, [](Wave&, const Instruction&) {});

@@ -58,9 +58,10 @@ void permute(Wave& wave, const Instruction& in) {
   const u32* values = registers.vector(data);
   Lanes moved{}, moved_undefined{};
   for_each_lane(exec, [&](int lane) {
-    const int other = kind == kSwizzle
-                          ? swizzle_source(wave, in.words[0] & 0xFFFF, lane)
-                          : static_cast<int>((registers.vector(in.operands[kAddress].reg)[lane] + in.offsets[0]) / 4 % kLanes);
+    const int other =
+        kind == kSwizzle
+            ? swizzle_source(wave, in.words[0] & 0xFFFF, lane)
+            : static_cast<int>((registers.vector(in.operands[kAddress].reg)[lane] + in.offsets[0]) / 4 % kLanes);
     const int from = kind == kPush ? lane : other, to = kind == kPush ? other : lane;
     if ((exec >> from & 1) == 0) return;
     moved[to] = values[from];

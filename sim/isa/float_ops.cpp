@@ -84,9 +84,8 @@ void add_basics(std::string_view type) {
     int exponent = 0;
     return std::frexp(R{a}, &exponent);
   });
-  vector_op(named(sizeof(Exponent) == 2 ? "v_frexp_exp_i16" : "v_frexp_exp_i32"), [](T a) -> Exponent {
-    return std::isfinite(R{a}) && a != 0 ? std::ilogb(R{a}) + 1 : 0;
-  });
+  vector_op(named(sizeof(Exponent) == 2 ? "v_frexp_exp_i16" : "v_frexp_exp_i32"),
+            [](T a) -> Exponent { return std::isfinite(R{a}) && a != 0 ? std::ilogb(R{a}) + 1 : 0; });
   alias(named("v_fmac"), named("v_fma"), kAccumulates);
 }
 

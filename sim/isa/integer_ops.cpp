@@ -197,9 +197,8 @@ void add_fields() {
   vector_op("v_pack_b32_f16", [](u16 a, u16 b) { return a | u32{b} << 16; }).sources = {Type::kF16Pair, Type::kF16Pair};
   vector_op("v_cvt_pk_u16_u32", [](u32 a, u32 b) { return saturate<u16>(a) | u32{saturate<u16>(b)} << 16; });
   vector_op("v_cvt_pk_i16_i32", [](i32 a, i32 b) { return (saturate<i16>(a) & 0xFFFF) | saturate<i16>(b) << 16; });
-  vector_op("v_sat_pk_u8_i16", [](i32 a) -> u16 {
-    return saturate<uint8_t>(static_cast<i16>(a)) | saturate<uint8_t>(a >> 16) << 8;
-  });
+  vector_op("v_sat_pk_u8_i16",
+            [](i32 a) -> u16 { return saturate<uint8_t>(static_cast<i16>(a)) | saturate<uint8_t>(a >> 16) << 8; });
   vector_op(
       "v_ashr_pk_u8_i32",
       [](i32 a, i32 b, u32 n) -> u16 { return saturate<uint8_t>(a >> n % 32) | saturate<uint8_t>(b >> n % 32) << 8; },

@@ -46,7 +46,8 @@ void apply_modifiers(const Operand& source, Type type, u32* values) {
     change_lanes(values, [=](u32 x) { return static_cast<i32>(x << up) >> down & kept; });
   }
   if (source.absolute || source.negated) {
-    const bool is_half = type == Type::kBits16 || type == Type::kF16 || type == Type::kF16Pair || type == Type::kBf16Pair;
+    const bool is_half =
+        type == Type::kBits16 || type == Type::kF16 || type == Type::kF16Pair || type == Type::kBf16Pair;
     const u32 sign = is_half ? 0x8000 : 0x80000000;
     const u32 cleared = source.absolute ? sign : 0, flipped = source.negated ? sign : 0;
     change_lanes(values + (type >= Type::kBits64 ? kLanes : 0), [=](u32 x) { return (x & ~cleared) ^ flipped; });

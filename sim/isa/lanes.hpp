@@ -38,7 +38,9 @@ struct Carried {
 };
 
 template <class T>
-inline constexpr Type kTypeOf = sizeof(T) == 8 ? Type::kBits64 : sizeof(T) == 2 ? Type::kBits16 : Type::kBits32;
+inline constexpr Type kTypeOf = sizeof(T) == 8   ? Type::kBits64
+                                : sizeof(T) == 2 ? Type::kBits16
+                                                 : Type::kBits32;
 template <>
 inline constexpr Type kTypeOf<i64> = Type::kI64;
 template <>

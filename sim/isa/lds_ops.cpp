@@ -20,7 +20,8 @@ Lanes addresses_of(Wave& wave, const Instruction& in, uint32_t offset, bool is_w
   const uint32_t* bases = wave.registers.vector(in.operands[kAddress].reg);
   Lanes addresses;
   for (int lane = 0; lane < kLanes; ++lane) addresses[lane] = bases[lane] + offset;
-  wave.group->work.lds_conflict_cycles += bank_conflict_cycles(addresses, wave.exec(), in.opcode->access.bytes, is_write);
+  wave.group->work.lds_conflict_cycles +=
+      bank_conflict_cycles(addresses, wave.exec(), in.opcode->access.bytes, is_write);
   return addresses;
 }
 

@@ -11,7 +11,7 @@ inline constexpr int kMostRows = 32, kMostDepth = 128, kScaleBlock = 32;
 
 // A or B. Both are indexed by k first, which is how their registers hold them.
 struct Factor {
-  std::array<const float*, kMostDepth> at_k;                                  // [k][row of A, or column of B]
+  std::array<const float*, kMostDepth> at_k;                                   // [k][row of A, or column of B]
   std::array<std::array<double, kMostRows>, kMostDepth / kScaleBlock> scales;  // [k / 32][the same]
   double least_normal;
   int bits;

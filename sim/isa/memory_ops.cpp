@@ -126,7 +126,8 @@ void run_scalar_load(Wave& wave, const Instruction& in) {
   wave.issue(kScalarCounter, dest);
 }
 
-// Printed as: [destination], address, [data], [base]; for a buffer: [destination or data], address, descriptor, soffset.
+// Printed as: [destination], address, [data], [base]; for a buffer: [destination or data], address, descriptor,
+// soffset.
 template <bool kLoads, bool kStores>
 bool bind(Instruction& in) {
   const auto printed = std::exchange(in.operands, {});

@@ -91,11 +91,11 @@ void add_packed(std::string_view stem) {
 
 void add_packed_opcodes() {
   for (const char* stem :
-       {"mad_i16",       "mad_u16",       "mul_lo_u16",    "add_i16",       "add_u16",     "sub_i16",      "sub_u16",
-        "add_i16 clamp", "add_u16 clamp", "sub_i16 clamp", "sub_u16 clamp", "lshlrev_b16", "lshrrev_b16",  "ashrrev_i16",
-        "max_i16",       "min_i16",       "max_u16",       "min_u16",       "fma_f16",     "fmac_f16",     "add_f16",
-        "mul_f16",       "min_f16",       "max_f16",       "minimum3_f16",  "maximum3_f16", "fma_f32",     "mul_f32",
-        "add_f32"}) {
+       {"mad_i16",      "mad_u16",       "mul_lo_u16",    "add_i16",       "add_u16",       "sub_i16",
+        "sub_u16",      "add_i16 clamp", "add_u16 clamp", "sub_i16 clamp", "sub_u16 clamp", "lshlrev_b16",
+        "lshrrev_b16",  "ashrrev_i16",   "max_i16",       "min_i16",       "max_u16",       "min_u16",
+        "fma_f16",      "fmac_f16",      "add_f16",       "mul_f16",       "min_f16",       "max_f16",
+        "minimum3_f16", "maximum3_f16",  "fma_f32",       "mul_f32",       "add_f32"}) {
     add_packed(stem);
   }
   Opcode row{.run = run_packed_move, .unit = Unit::kVector, .traits = kReadsExec | kLaneLocal, .accepts = kOpSel};

@@ -156,7 +156,8 @@ void add_bit_operations(std::string_view width) {
 
 template <class T>
 void run_compare(Wave& wave, const Instruction& in) {
-  const auto a = static_cast<T>(wave.registers.read(in.source(0))), b = static_cast<T>(wave.registers.read(in.source(1)));
+  const auto a = static_cast<T>(wave.registers.read(in.source(0))),
+             b = static_cast<T>(wave.registers.read(in.source(1)));
   wave.registers.scalar(kScc) = in.opcode->variant >> (a < b ? 0 : a == b ? 1 : 2) & 1;
 }
 

@@ -118,9 +118,9 @@ uint16_t parse_addressing(string_view name, int64_t number, Instruction& in) {
     return kAddressing;
   }
   using Flag = std::pair<string_view, bool*>;
-  for (const auto& [known, flag] : {Flag{"sc0", &in.sc0}, Flag{"sc1", &in.sc1}, Flag{"glc", &in.sc1},
-                                    Flag{"offen", &in.has_offset_register}, Flag{"idxen", &in.has_index_register},
-                                    Flag{"lds", &in.to_lds}}) {
+  for (const auto& [known, flag] :
+       {Flag{"sc0", &in.sc0}, Flag{"sc1", &in.sc1}, Flag{"glc", &in.sc1}, Flag{"offen", &in.has_offset_register},
+        Flag{"idxen", &in.has_index_register}, Flag{"lds", &in.to_lds}}) {
     if (name == known) return *flag = true, kAddressing;
   }
   return name == "nt" ? kAddressing : 0;

@@ -42,14 +42,16 @@ CompressedHeader compressed_header(Bytes file) {
     const auto [total, unpacked] = read_record<std::array<uint32_t, 2>>(file, 8, kWhat);
     return {24, total, unpacked, method == 1};
   }
-  if (version != 3) throw BadCodeObject("it is a compressed bundle of version " + std::to_string(version) + ", not 2 or 3");
+  if (version != 3)
+    throw BadCodeObject("it is a compressed bundle of version " + std::to_string(version) + ", not 2 or 3");
   const auto [total, unpacked] = read_record<std::array<uint64_t, 2>>(file, 8, kWhat);
   return {32, total, unpacked, method == 1};
 }
 
 std::vector<uint8_t> decompress(Bytes file) {
   const CompressedHeader header = compressed_header(file);
-  const Bytes packed = slice(file, header.header_bytes, header.total_bytes - header.header_bytes, "the compressed data");
+  const Bytes packed =
+      slice(file, header.header_bytes, header.total_bytes - header.header_bytes, "the compressed data");
   if (header.unpacked_bytes < kMostBytes) {
     std::vector<uint8_t> bundle(header.unpacked_bytes);
     uLongf size = bundle.size();
@@ -92,7 +94,8 @@ size_t stated_size(const uint8_t* file) {
     const auto header = read_record<Elf64_Ehdr>(unbounded, 0, "the ELF header");
     size = std::max(sizeof header, header.e_shoff + header.e_shnum * sizeof(Elf64_Shdr));
     for (uint64_t i = 0; i < header.e_shnum; ++i) {
-      const auto section = read_record<Elf64_Shdr>(unbounded, header.e_shoff + i * sizeof(Elf64_Shdr), "a section header");
+      const auto section =
+          read_record<Elf64_Shdr>(unbounded, header.e_shoff + i * sizeof(Elf64_Shdr), "a section header");
       if (section.sh_type != SHT_NOBITS) size = std::max(size, section.sh_offset + section.sh_size);
     }
   }

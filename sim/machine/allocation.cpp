@@ -8,7 +8,6 @@ namespace ulpgate::sim {
 namespace {
 
 constexpr uint64_t kPageBytes = Allocation::kPageBytes;
-constexpr uint64_t kMostBytes = uint64_t{288} << 30;
 // A range that neither Linux nor AddressSanitizer hands out by itself.
 constexpr uint64_t kFirstAddress = uint64_t{1} << 45, kAddresses = uint64_t{1} << 45;
 constexpr uint64_t kGapBytes = 64 << 20;
@@ -145,7 +144,7 @@ Allocation& Memory::add(std::shared_ptr<uint8_t> data, uint64_t bytes, bool is_h
 }
 
 Allocation& Memory::allocate(uint64_t bytes, bool is_host_visible) {
-  if (bytes > kMostBytes) throw std::bad_alloc();
+  if (bytes > kDeviceBytes) throw std::bad_alloc();
   const uint64_t address = kFirstAddress + next_offset_;
   next_offset_ = (next_offset_ + round_up(bytes, kGapBytes) + kGapBytes) % kAddresses;
   return add(map_pages(std::max<uint64_t>(bytes, 1), address), bytes, is_host_visible);

@@ -13,15 +13,17 @@
 
 namespace ulpgate::sim {
 
+inline constexpr uint64_t kDeviceBytes = uint64_t{288} << 30;
+
 // Zeroed pages that cost nothing until they are touched. Throws std::bad_alloc.
 std::shared_ptr<uint8_t> map_pages(uint64_t bytes, uint64_t wanted_address = 0);
 
 // What is known about one dword.
 struct Shadow {
-  uint32_t defined : 4;  // a bit for each byte; stale if the whole page is defined
+  uint32_t defined : 4;     // a bit for each byte; stale if the whole page is defined
   uint32_t is_tainted : 1;  // a kernel stored its undefined bytes
-  uint32_t written : 4;  // the bytes that `batch` stored
-  uint32_t batch : 23;   // of this launch, or 0
+  uint32_t written : 4;     // the bytes that `batch` stored
+  uint32_t batch : 23;      // of this launch, or 0
 };
 
 class Allocation {

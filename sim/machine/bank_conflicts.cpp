@@ -46,7 +46,8 @@ int bank_conflict_cycles(const Lanes& addresses, uint64_t active, uint32_t bytes
   const Schedule schedule = schedule_for(bytes, is_write);
   int cycles = 0;
   for (const uint64_t group : schedule.groups) {
-    for (const int half : {0, 32}) cycles += extra_cycles(addresses, active & group << half, (bytes + 3) / 4, schedule.banks);
+    for (const int half : {0, 32})
+      cycles += extra_cycles(addresses, active & group << half, (bytes + 3) / 4, schedule.banks);
   }
   return cycles;
 }

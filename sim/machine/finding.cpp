@@ -21,8 +21,8 @@ std::string demangled(const std::string& name) {
 }  // namespace
 
 const char* name_of(Fault fault) {
-  constexpr std::array kNames{"out-of-bounds", "undefined-data", "missing-wait", "lds-race",       "workgroup-race",
-                              "stuck-barrier", "endless-loop", "trap", "unsupported",  "bad-code-object"};
+  constexpr std::array kNames{"out-of-bounds", "undefined-data", "missing-wait", "lds-race",    "workgroup-race",
+                              "stuck-barrier", "endless-loop",   "trap",         "unsupported", "bad-code-object"};
   return kNames.at(static_cast<size_t>(fault));
 }
 

@@ -95,7 +95,8 @@ void GlobalPort::mark_stored(int lane, uint64_t offset, uint32_t bytes, const ui
     for (uint32_t i = 0; undefined != nullptr && i < count; ++i) {
       lost |= static_cast<uint32_t>(undefined[at - offset + i] != 0) << (at + i) % 4;
     }
-    if (lost != 0) allocation_->note_undefined_store(at / 4 * 4 + std::countr_zero(lost), wave_.group->site(wave_, lane));
+    if (lost != 0)
+      allocation_->note_undefined_store(at / 4 * 4 + std::countr_zero(lost), wave_.group->site(wave_, lane));
 
     const std::atomic_ref<Shadow> shadow = allocation_->shadow(at);
     Shadow old = shadow.load(std::memory_order_acquire);
@@ -115,7 +116,8 @@ void GlobalPort::mark_stored(int lane, uint64_t offset, uint32_t bytes, const ui
 
 void GlobalPort::store(int lane, uint64_t address, uint32_t bytes, Transfer& transfer) {
   const uint64_t offset = locate(lane, address, bytes, "a store of ");
-  mark_stored(lane, offset, bytes, transfer.data_of(lane), transfer.has_undefined ? transfer.undefined_of(lane) : nullptr);
+  mark_stored(lane, offset, bytes, transfer.data_of(lane),
+              transfer.has_undefined ? transfer.undefined_of(lane) : nullptr);
   copy_bytes(allocation_->data() + offset, transfer.data_of(lane), bytes);
 }
 

@@ -141,7 +141,8 @@ void Launch::set_up(Wave& wave, uint32_t workgroup) const {
   wave.mode = (rsrc1 >> 12 & 0xFF) | (rsrc1 >> 21 & 1) * kModeDx10Clamp | (rsrc1 >> 23 & 1) * kModeIeee |
               (rsrc1 >> 26 & 1) * kModeSaturates;
   wave.has_harsh_sums = settings.has_harsh_sums;
-  const size_t scratch = size_t{kLanes} * (descriptor.scratch_bytes + (descriptor.has_dynamic_stack() ? kDynamicStackBytes : 0));
+  const size_t scratch =
+      size_t{kLanes} * (descriptor.scratch_bytes + (descriptor.has_dynamic_stack() ? kDynamicStackBytes : 0));
   wave.scratch.assign(scratch, 0xFF);
   wave.scratch_undefined.assign(scratch, 0xFF);
 }
@@ -159,7 +160,8 @@ bool Launch::is_first(Fault fault, uint64_t pc) {
 }
 
 void Launch::add(Finding finding) {
-  finding.is_warning = settings.warns_on_lds && (finding.fault == Fault::kMissingWait || finding.fault == Fault::kLdsRace);
+  finding.is_warning =
+      settings.warns_on_lds && (finding.fault == Fault::kMissingWait || finding.fault == Fault::kLdsRace);
   const std::lock_guard lock(mutex_);
   result_.findings.push_back(std::move(finding));
 }

@@ -175,8 +175,8 @@ void Lds::update(int lane, uint32_t address, uint32_t bytes, const AtomicOperand
   check_reads(lane, address, bytes);
   mark_write(address, bytes);
   AtomicOperands::Value value;
-  copy_bytes(&value.bits, &data_[address], bytes);
-  copy_bytes(&value.undefined, &undefined_[address], bytes);
+  std::memcpy(&value.bits, &data_[address], bytes);
+  std::memcpy(&value.undefined, &undefined_[address], bytes);
   value = operands.apply(value);
   std::memcpy(&data_[address], &value.bits, bytes);
   std::memcpy(&undefined_[address], &value.undefined, bytes);

@@ -39,9 +39,10 @@ class Scheduler {
  public:
   explicit Scheduler(Launch& launch)
       : launch_(launch),
-        threads_(static_cast<int>(std::min<uint32_t>(launch.settings.threads > 0 ? launch.settings.threads : core_count(),
-                                                     launch.workgroups()))),
-        room_(kComputeUnits * resident_workgroups(launch.kernel, launch.work_items(), launch.geometry_.dynamic_lds_bytes)),
+        threads_(static_cast<int>(std::min<uint32_t>(
+            launch.settings.threads > 0 ? launch.settings.threads : core_count(), launch.workgroups()))),
+        room_(kComputeUnits *
+              resident_workgroups(launch.kernel, launch.work_items(), launch.geometry_.dynamic_lds_bytes)),
         idle_since_(threads_, kBusy) {}
 
   void run() {

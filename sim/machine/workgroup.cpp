@@ -19,7 +19,8 @@ Instruction indexed(Wave& wave, Instruction in) {
   const auto move = [&](Operand& operand, uint32_t by) {
     const uint32_t end = operand.reg >= kFirstAgpr ? kRegisters : operand.is_vector() ? kFirstAgpr : kVcc;
     if (uint64_t{by} + operand.reg + operand.count > end) {
-      wave.stop(Fault::kOutOfBounds, wave.first_active_lane(), "the index " + std::to_string(by) + " leaves the registers");
+      wave.stop(Fault::kOutOfBounds, wave.first_active_lane(),
+                "the index " + std::to_string(by) + " leaves the registers");
     }
     operand.reg += by;
   };
@@ -126,7 +127,8 @@ inline const Instruction& Workgroup::fetch(Wave& wave) {
   const uint64_t address = wave.pc - image_address_;
   const Instruction* in = launch_->module.decoded(address);
   if (in == nullptr && launch_->module.object()->code_at(address).empty()) {
-    wave.stop(Fault::kOutOfBounds, wave.first_active_lane(), "the program goes on at " + hex(address) + ", outside its code");
+    wave.stop(Fault::kOutOfBounds, wave.first_active_lane(),
+              "the program goes on at " + hex(address) + ", outside its code");
   }
   wave.last_pc = wave.pc;
   try {

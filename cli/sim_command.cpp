@@ -1,0 +1,84 @@
+#include <fmt/core.h>
+#include <spawn.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstring>
+#include <iterator>
+#include <system_error>
+
+#include "cli/commands.hpp"
+#include "reference/error.hpp"
+#include "reference/text.hpp"
+#include "sim/environment.hpp"
+#include "sim/interface.h"
+#include "verify/device/device.hpp"
+#include "verify/io/files.hpp"
+
+namespace ulpgate::cli {
+namespace {
+
+constexpr int kFoundSomething = 1, kFirstSignalStatus = 128;
+
+// A file that the program and its children can open by name, and that goes when this process does.
+std::string make_tally() {
+  const int file = memfd_create("ulpgate-tally", MFD_CLOEXEC);
+  if (file < 0) throw std::system_error(errno, std::generic_category(), "cannot make shared memory");
+  return fmt::format("/proc/{}/fd/{}", getpid(), file);
+}
+
+void set_environment(const Options& options, const std::string& tally) {
+  const std::filesystem::path folder = support_folder();
+  if (!std::filesystem::exists(folder / ULPGATE_SIM_LIBRARY)) {
+    throw InputError("ulpgate was built without the simulator, which needs HIP's headers and LLVM 22");
+  }
+  const std::string redirect = folder / sim::kRedirectLibrary;
+  if (redirect.find(':') != std::string::npos) {
+    throw InputError("the dynamic linker cannot load " + quote(redirect) + ", whose path has a colon");
+  }
+  const char* others = std::getenv("LD_AUDIT");
+  setenv("LD_AUDIT", (others != nullptr ? redirect + ":" + others : redirect).c_str(), 1);
+  setenv(sim::kLibraryVariable, (folder / ULPGATE_SIM_LIBRARY).c_str(), 1);
+  setenv(sim::kTallyVariable, tally.c_str(), 1);
+  const SimOptions& chosen = options.sim;
+  const std::string settings = fmt::format("{} {} {} {:d} {:d}", options.seed, chosen.max_steps, options.threads,
+                                           chosen.sums == "harsh", chosen.warns_on_lds);
+  setenv(sim::kSettingsVariable, settings.c_str(), 1);
+}
+
+// Returns its status as a shell would give it.
+int run_program(std::vector<std::string> words) {
+  std::vector<char*> arguments;
+  std::ranges::transform(words, std::back_inserter(arguments), [](std::string& word) { return word.data(); });
+  arguments.push_back(nullptr);
+  pid_t child = 0;
+  if (const int error = posix_spawnp(&child, arguments[0], nullptr, nullptr, arguments.data(), environ); error != 0) {
+    throw InputError("cannot run " + quote(words[0]) + ": " + std::strerror(error));
+  }
+  int status = 0;
+  while (waitpid(child, &status, 0) < 0) {
+    if (errno != EINTR) throw std::system_error(errno, std::generic_category(), "cannot wait for the program");
+  }
+  if (!WIFSIGNALED(status)) return WEXITSTATUS(status);
+  fmt::print(stderr, "ulpgate sim: the program was ended by a signal: {}\n", strsignal(WTERMSIG(status)));
+  return kFirstSignalStatus + WTERMSIG(status);
+}
+
+}  // namespace
+
+int simulate(const Options& options) {
+  const std::string tally = make_tally();
+  set_environment(options, tally);
+  const int status = run_program(options.sim.program);
+
+  std::ifstream file = open_for_reading(tally);
+  const std::string events(std::istreambuf_iterator<char>(file), {});
+  const auto errors = std::ranges::count(events, sim::kErrorTally);
+  fmt::print(stderr, "ulpgate sim: launches {}, errors {}, warnings {}\n",
+             std::ranges::count(events, sim::kLaunchTally), errors, std::ranges::count(events, sim::kWarningTally));
+  return errors > 0 ? kFoundSomething : status;
+}
+
+}  // namespace ulpgate::cli
