@@ -44,6 +44,7 @@ void add_traffic(const Trial& trial, const std::vector<protocol::Traffic>& buffe
     if (moved == 0 && least == 0) continue;
     work.counters["bytes." + name] = moved;
     work.counters["least_bytes." + name] = least;
+    work.counters["bytes"] += moved;
     work.counters["least_bytes"] += least;
     parts.push_back(name + " " + format_bytes(moved) + (least > 0 ? fmt::format(" (x{:.2f})", moved / least) : ""));
   }
@@ -74,8 +75,7 @@ std::variant<CountedWork, Verdict> count_work(Device& device, const Pass& pass, 
   add_traffic(trial, counted.buffers, work);
   std::map<std::string, double>& counters = work.counters;
   counters["registers"] = counters["vgprs"] + counters["agprs"];
-  counters["bytes_ratio"] =
-      (counters["loaded_bytes"] + counters["stored_bytes"]) / std::max(counters["least_bytes"], 1.0);
+  counters["bytes_ratio"] = counters["bytes"] / std::max(counters["least_bytes"], 1.0);
   return work;
 }
 
