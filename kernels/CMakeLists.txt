@@ -5,6 +5,10 @@ ulpgate_library(ulpgate_kernels_common common/catalogue.cpp common/from_call.cpp
 
 # Each target compiles these.
 set(portable_kernels ../common/quant/mx.cu ../common/quant/per_tensor.cu ../common/shuffle.cu)
+list(APPEND portable_kernels ../common/moe/route.cu ../common/moe/sort.cu)
+
+ulpgate_library(ulpgate_moe_host common/moe/arguments.cpp common/moe/declare.cpp common/moe/plan.cpp
+  sm90/moe/planner.cpp PUBLIC ulpgate_kernels_common)
 
 add_subdirectory(gfx950)
 add_subdirectory(sm90)

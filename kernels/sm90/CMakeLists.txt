@@ -5,6 +5,8 @@ if(ULPGATE_HAS_CUDA)
     gemm/variant_preshuffled.cu gemm/variant_a16wfp4.cu gemm/variant_a4w4.cu gemm/variant_a16w4.cu gemm/launch.cu
     ${portable_kernels} plugin.cpp)
   target_link_libraries(sm90_kernels PRIVATE ulpgate_kernels_common ulpgate_sm90_planner)
+  target_sources(sm90_kernels PRIVATE moe/launch.cu)
+  target_link_libraries(sm90_kernels PRIVATE ulpgate_moe_host)
 endif()
 
 ulpgate_test(sm90_host_test tests/planner_test.cpp LIBRARIES ulpgate_sm90_planner ulpgate_formats)

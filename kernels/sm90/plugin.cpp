@@ -1,6 +1,7 @@
 // The sm90 kernels' declarations.
 #include "kernels/common/catalogue.hpp"
 #include "kernels/common/from_call.hpp"
+#include "kernels/common/moe/launch.hpp"
 #include "kernels/sm90/launch.hpp"
 
 namespace ulpgate::kernels::sm90 {
@@ -15,6 +16,8 @@ int run_gemm(const ulpgate_call* call) {
 void add_kernels(Catalogue& catalogue) {
   catalogue.add("gemm", "gemm", "sm90_gemm", "variant any && rule any && rounding == rne && out any", run_gemm,
                 declared(gemm_configs()));
+  moe::add_routing_kernels(catalogue);
+  moe::add_layer_kernel(catalogue, "moe", "sm90_moe", "act_quant any && rounding any");
 }
 
 }  // namespace

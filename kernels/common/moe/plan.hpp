@@ -1,0 +1,97 @@
+// Host planning for route, sort and moe that is the same on every target. It needs no GPU.
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "kernels/common/moe/arguments.hpp"
+
+namespace ulpgate::kernels::moe {
+
+inline constexpr int kSortTile = 32;  // tokens: the bits of a word
+
+struct SortPlan {
+  int32_t workgroups = 1;
+  int32_t range_tokens = 0;    // for each workgroup; a multiple of kSortTile
+  int32_t counted_ranges = 0;  // 0 where every workgroup counts all pairs itself
+  int32_t search_step = 0;     // the first step of a binary search over the ids
+  size_t workspace_bytes = 0;
+};
+
+SortPlan plan_sort(const SortArguments& arguments);
+
+// A schedule of the layer. None changes what is computed.
+struct MoeConfig {
+  int32_t block_m = 16;  // the most tokens in a chunk; a multiple of 16
+  int32_t splits = 1;    // of stage 1, along H
+  bool reduces = false;  // stage 2 stores its terms for a second pass; else it adds them to an f32 sum
+
+  std::string name() const;
+  bool operator==(const MoeConfig&) const = default;
+};
+
+inline constexpr int kMaxMoeSplits = 8;
+
+// Each block_m with and without a split, in both forms; and the other splits.
+std::vector<MoeConfig> list_moe_configs(std::span<const int> block_ms);
+
+// Some tokens of one expert: the narrow side of the matrix instruction.
+struct alignas(16) Chunk {
+  int32_t expert;  // by its place among the weights
+  int32_t first;   // in the sorted pairs
+  int32_t count;
+};
+
+struct alignas(8) SortedPair {
+  int32_t pair;
+  float weight;
+};
+
+struct alignas(8) ChunkCounts {
+  int32_t all;
+  int32_t of_last_expert;  // these come first: the last expert is the shared one, if there is one
+};
+
+// What the layer's first kernel makes of the routing.
+struct ChunkList {
+  ChunkCounts* counts = nullptr;
+  Chunk* chunks = nullptr;
+  SortedPair* sorted = nullptr;
+  int32_t capacity = 0;  // chunks, under any routing
+  int32_t block_m = 0;
+};
+
+// Hands out parts of a workspace. Over a null pointer it only measures.
+class Arena {
+ public:
+  explicit Arena(void* base) : base_(static_cast<std::byte*>(base)) {}
+
+  template <class Item>
+  Item* take(int64_t count) {
+    const size_t offset = bytes_;
+    bytes_ += ceil_div<size_t>(count * sizeof(Item), 256) * 256;
+    return base_ == nullptr ? nullptr : reinterpret_cast<Item*>(base_ + offset);
+  }
+  size_t bytes() const { return bytes_; }
+
+ private:
+  std::byte* base_;
+  size_t bytes_ = 0;
+};
+
+ChunkList take_chunk_list(Arena& arena, const MoeArguments& arguments, int block_m);
+
+// The f32 rows that stage 2 writes: one for each token, or for each pair.
+float* take_sums(Arena& arena, const MoeArguments& arguments, MoeConfig config);
+
+// What a planner may expect of a routing that it cannot see: every token has the last expert, and the rest at random.
+struct ExpectedLoad {
+  double used_experts;
+  double tokens_of_expert;  // in a routed expert, on average
+};
+
+ExpectedLoad expected_load(const MoeArguments& arguments);
+
+}  // namespace ulpgate::kernels::moe
