@@ -35,11 +35,12 @@ ulpgate_library(ulpgate_verify
   PRIVATE nlohmann_json::nlohmann_json tomlplusplus::tomlplusplus)
 target_include_directories(ulpgate_verify PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)
 
-ulpgate_test(verify_test tests/checker_test.cpp tests/input_test.cpp tests/judge_test.cpp LIBRARIES ulpgate_verify)
+ulpgate_test(verify_test tests/checker_test.cpp tests/input_test.cpp tests/judge_test.cpp tests/mla_test.cpp tests/moe_test.cpp
+  LIBRARIES ulpgate_verify)
 if(ULPGATE_TESTS)
   ulpgate_module(planted_kernels tests tests/planted_kernels.cpp)
   target_include_directories(planted_kernels PRIVATE ${PROJECT_SOURCE_DIR})
-  foreach(name attention)
+  foreach(name attention experts routing)
     ulpgate_module(planted_${name} tests tests/planted/${name}.cpp)
     target_link_libraries(planted_${name} PRIVATE ulpgate_formats)
     target_compile_options(planted_${name} PRIVATE -fno-trapping-math)

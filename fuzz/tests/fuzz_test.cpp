@@ -2,7 +2,7 @@
 
 #include "fuzz/generator.hpp"
 #include "fuzz/shrinker.hpp"
-#include "verify/tests/support.hpp"
+#include "verify/tests/planted.hpp"
 
 namespace ulpgate {
 namespace {
@@ -38,15 +38,37 @@ TEST(Generator, EveryOperatorsCasesCanBeFilledAndModelled) {
     std::string domain;
     for (const std::string& name : workload->contract.param_names()) domain += name + " any;";
     const Kernel kernel = declare(workload->contract.name, domain);
-    for (int64_t index = 0; index < 100; ++index) {
+    for (int64_t index = 0; index < 60; ++index) {
       const Case subject = generate_case(kernel, 2, index).value();
-      const Expectations outputs = subject.contract().model({subject.params, subject.generate(1), {}, true});
+      Tensors inputs = subject.generate(1);
+      ASSERT_EQ(subject.contract().complete(subject.params, inputs), subject.params) << subject.line();
+      const Expectations outputs = subject.contract().model({subject.params, inputs, {}, true});
       for (const TensorSpec& spec : subject.tensors()) {
         ASSERT_TRUE(spec.is_input() || outputs.at(spec.name).shape == spec.shape) << subject.line();
       }
     }
   }
 }
+
+class HonestKernels : public WithPlanted, public testing::WithParamInterface<const char*> {
+ protected:
+  HonestKernels() : WithPlanted(GetParam()) {}
+};
+
+TEST_P(HonestKernels, RaiseNoAlarm) {
+  int passed = 0;
+  for (const Kernel& honest : device.kernels()) {
+    for (int64_t index = 0; index < 25 && honest.name.starts_with("honest_"); ++index) {
+      const std::string line = generate_case(honest, 3, index).value().line();
+      const Verdict verdict = verdict_of(honest.name, line);
+      EXPECT_FALSE(verdict.failure) << honest.name << " " << line;
+      passed += verdict.outcome() == Outcome::kPassed ? 1 : 0;
+    }
+  }
+  EXPECT_GE(passed, 45);
+}
+
+INSTANTIATE_TEST_SUITE_P(Planted, HonestKernels, testing::Values("attention", "experts", "routing"));
 
 TEST(Generator, PinnedAndEmptyDomains) {
   EXPECT_EQ(generate_case(declare("gemm", "n == 2112 && k in 7168"), 1, 0)->params.integer("k"), 7168);

@@ -66,7 +66,8 @@ void MemoryPlan::add_buffer(const TensorSpec& spec) {
   if (guard_bytes_ > 0) copy_bytes_ = formats::round_up(static_cast<int64_t>(copy_bytes_), kAlignment);
   buffer.image_end = copy_bytes_;
   // Large and finite in every format; and one for each buffer, so that a copy from guard to guard shows.
-  buffer.finite_poison = static_cast<uint8_t>(0x5A + buffers_.size() % 16);
+  buffer.finite_poison =
+      static_cast<uint8_t>(spec.format == Format::kE4m3fn ? 0x77 + buffers_.size() % 8 : 0x5A + buffers_.size() % 16);
   buffers_.push_back(buffer);
 }
 

@@ -1,29 +1,16 @@
 #include "verify/checker.hpp"
 
-#include "verify/judge/tolerances.hpp"
-#include "verify/tests/support.hpp"
+#include "verify/tests/planted.hpp"
 
 namespace ulpgate {
 namespace {
 
-class Checker : public testing::Test {
+class Checker : public WithPlanted {
  protected:
-  Verdict verdict_of(const std::string& name, const std::string& line, const CheckOptions& options = {}) {
-    const Kernel& kernel = *std::ranges::find(device.kernels(), name, &Kernel::name);
-    const Profile profile = Tolerances::built_in().profile(kernel.profile, kernel.workload->contract.name);
-    return check(device, kernel, Trial(parse_case_line(line), profile), "auto", options);
-  }
+  Checker() : WithPlanted("kernels") {}
 
-  // "kind: summary; cause"
-  std::string failure_of(const std::string& name, const std::string& line = "gemm m=3 n=48 k=320",
-                         const CheckOptions& options = {}) {
-    const Verdict verdict = verdict_of(name, line, options);
-    if (!verdict.failure) return "(none)" + verdict.skip_reason;
-    return std::string(name_of(verdict.failure->kind)) + ": " + verdict.failure->summary + "; " +
-           verdict.failure->likely_cause;
-  }
-
-  Device device{"host", {kPlanted}};
+  using WithPlanted::failure_of;
+  std::string failure_of(const std::string& name) { return failure_of(name, "gemm m=3 n=48 k=320"); }
 };
 
 TEST_F(Checker, HonestKernelsPass) {
@@ -55,6 +42,12 @@ TEST_F(Checker, PoisonIsInOutputsWorkspaceAndPadding) {
   EXPECT_THAT(failure_of("leaves_padding", "shuffle rows=33 cols=10"), HasSubstr("never written"));
   EXPECT_THAT(failure_of("trusts_workspace"), HasSubstr("exact: 1 of 144"));
   EXPECT_THAT(failure_of("reads_padding"), HasSubstr("exact: 1 of 144"));
+}
+
+TEST_F(Checker, TheStateStartsAtZeroAndLastsFromCallToCall) {
+  for (int case_number = 0; case_number < 2; ++case_number) {
+    EXPECT_THAT(failure_of("fails_when_its_state_is_2"), HasSubstr("launch: on call 3"));
+  }
 }
 
 TEST_F(Checker, StateBetweenCallsIsCaught) {

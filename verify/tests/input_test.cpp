@@ -56,11 +56,9 @@ TEST(CaseLine, WhatCannotFitIsRefusedBeforeAllocating) {
   }
 }
 
-// Stored case lines depend on these bytes. If this fails, the generator changed: add a family instead.
-TEST(Values, ALineGivesTheSameBytesInEveryBuild) {
+uint64_t hash_of_every_family(std::initializer_list<const char*> lines) {
   uint64_t hash = 0;
-  for (const char* line :
-       {"cast n=70", "quant m=5 k=70 x_dtype=f32 format=e4m3fn", "shuffle rows=3 cols=5", "gemm m=7 n=16 k=320"}) {
+  for (const char* line : lines) {
     Case subject = parse_case_line(line);
     for (const std::string& family : subject.workload->families) {
       subject.values = family;
@@ -69,7 +67,23 @@ TEST(Values, ALineGivesTheSameBytesInEveryBuild) {
       }
     }
   }
-  EXPECT_EQ(hash, 9846970162731715499U);
+  return hash;
+}
+
+// Stored case lines depend on these bytes. If this fails, the generator changed: add a family instead.
+TEST(Values, ALineGivesTheSameBytesInEveryBuild) {
+  EXPECT_EQ(hash_of_every_family({"cast n=70", "quant m=5 k=70 x_dtype=f32 format=e4m3fn", "shuffle rows=3 cols=5",
+                                  "gemm m=7 n=16 k=320"}),
+            9846970162731715499U);
+  EXPECT_EQ(hash_of_every_family(
+                {"mla batch=3 heads=2 q_len=2 kv_len=9 queries=ragged lengths=skewed order=shared page_size=2",
+                 "mla batch=2 heads=1 kv_len=9 q_dtype=e4m3fn kv_dtype=e4m3fn lengths=ragged mode=split",
+                 "mla batch=2 heads=1 kv_len=5 kv_dtype=mxfp4", "mla mode=merge heads=2"}),
+            3667641233399300034U);
+  EXPECT_EQ(hash_of_every_family({"route mode=grouped tokens=5", "sort tokens=9 routing=skewed mask=1 skips=1",
+                                  "sort tokens=9 routing=few shared=0",
+                                  "moe tokens=3 experts=6 topk=2 d_hidden=96 d_expert=32 pad=32 bias=1 mask=1"}),
+            894521095124019656U);
 }
 
 TEST(Values, NormalHasTheMomentsAndTailOfTheNormal) {
@@ -92,9 +106,13 @@ TEST(Values, NormalHasTheMomentsAndTailOfTheNormal) {
 using CaseFiles = WithScratchFolder;
 
 TEST_F(CaseFiles, KeepTheCaseAndPassTheirOwnCheck) {
-  for (const char* line : {"gemm m=3 n=5 k=96 variant=a16w4 a_gap=1 seed=9 config=x", "gemm m=0 n=16 k=0",
-                           "quant m=3 k=34 values=nonfinite", "quant scheme=gptoss experts=2 m=3 k=64",
-                           "shuffle rows=3 cols=5 inverse=1", "cast mode=decode n=20"}) {
+  for (const char* line :
+       {"gemm m=3 n=5 k=96 variant=a16w4 a_gap=1 seed=9 config=x", "gemm m=0 n=16 k=0",
+        "quant m=3 k=34 values=nonfinite", "quant scheme=gptoss experts=2 m=3 k=64", "shuffle rows=3 cols=5 inverse=1",
+        "cast mode=decode n=20", "mla batch=2 heads=2 kv_len=9 page_size=4 lengths=ragged",
+        "mla mode=split batch=2 heads=1 kv_len=5", "mla mode=merge heads=1", "route tokens=3 values=nonfinite",
+        "sort tokens=3 mask=1",
+        "moe tokens=3 experts=3 topk=2 d_hidden=32 d_expert=32 pad=64 skips=1 values=nonfinite"}) {
     write_case_file(path("case"), parse_case_line(line));
     const CaseFile file = read_case_file(path("case"));
     EXPECT_EQ(file.stored.line(), parse_case_line(line).line());

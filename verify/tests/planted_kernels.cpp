@@ -186,6 +186,12 @@ std::vector<ulpgate_kernel> make_kernels() {
   add("<b>&'$(x)\x1b\xff", writes_nothing);
   add("fails_to_launch", fails_to_launch);
   add("refuses", run).plan = refuse;
+  add("fails_when_its_state_is_2", [](const ulpgate_call* call) {
+    return (*static_cast<int*>(call->state))++ == 2 ? 1 : run(call);
+  }).plan = [](const ulpgate_call* call, ulpgate_plan* wanted) {
+    wanted->state_bytes = sizeof(int);
+    return kKernel.plan(call, wanted);
+  };
   ulpgate_kernel& repacks = add("repacks", run_repacked);
   repacks.plan = plan_repacking;
   repacks.prepare = repack;

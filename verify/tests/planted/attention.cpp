@@ -31,7 +31,7 @@ struct Method {
   int64_t tile = 32;
   float lag = 0;  // the maximum moves only when a score passes it by this much, in base 2
   bool sums_rounded_weights = false;
-  Unit unit = Unit::kLanes;
+  Unit unit = Unit::kForward;
   int exp_ulps = 0;
 };
 
@@ -74,11 +74,11 @@ Part merge(const std::vector<Part>& parts, Fault fault, int exp_ulps) {
 }
 
 void store(const ulpgate_call* call, int64_t row, const Part& part, Fault fault) {
+  uint16_t* out = data<uint16_t>(call, "out") + row * kValue;
   for (int64_t i = 0; i < kValue; ++i) {
     const float value = fault == Fault::kZeros ? 0 : part.out[i];
-    data<uint16_t>(call, "out")[row * kValue + i] = fault == Fault::kTruncatedOutput
-                                                        ? static_cast<uint16_t>(std::bit_cast<uint32_t>(value) >> 16)
-                                                        : bf16_code(value);
+    out[i] = fault == Fault::kTruncatedOutput ? static_cast<uint16_t>(std::bit_cast<uint32_t>(value) >> 16)
+                                              : bf16_code(value);
   }
   if (auto* lse = data<float>(call, "lse")) lse[row] = part.lse * (fault == Fault::kBase2Lse ? kLog2E : 1);
 }
@@ -123,7 +123,7 @@ class Decoder {
     const int64_t heads = ulpgate_integer(call_, "heads");
     const int64_t share = (tokens_ + method_.splits - 1) / method_.splits;
     for (int64_t row = queries[0] * heads; row < queries[1] * heads; ++row) {
-      decode_row(*ulpgate_find_tensor(call_, "q"), nullptr, row, query_.data());
+      score(row);
       const int64_t visible = is(call_, "causal", "1") ? tokens_ - (queries[1] - 1 - row / heads) : tokens_;
       std::vector<Part> parts;
       for (int64_t first = 0; first < visible; first += share)
@@ -136,38 +136,47 @@ class Decoder {
  private:
   void read_cache(int64_t b) {
     const int64_t page_size = ulpgate_integer(call_, "page_size");
+    const ulpgate_tensor& cache = *ulpgate_find_tensor(call_, "kv");
+    const uint8_t* block_scales = data<uint8_t>(call_, "kv_scale");
+    const int32_t* indices = data<int32_t>(call_, "kv_indices");
     const int32_t* entries = data<int32_t>(call_, "kv_indptr") + b;
     const int64_t pages = entries[1] - entries[0];
     tokens_ = pages > 0 ? (pages - 1) * page_size + data<int32_t>(call_, "kv_last_page_len")[b] : 0;
     const int64_t read = fault_ == Fault::kReadsWholePage ? pages * page_size : tokens_;
     keys_.resize(read * kKey);
-    columns_.resize(tokens_ * kValue);
+    columns_.resize(read * kKey);
     for (int64_t j = 0; j < read; ++j) {
-      const int64_t slot = data<int32_t>(call_, "kv_indices")[entries[0] + j / page_size] * page_size + j % page_size;
-      decode_row(*ulpgate_find_tensor(call_, "kv"), data<uint8_t>(call_, "kv_scale"), slot, &keys_[j * kKey]);
+      const int64_t slot = indices[entries[0] + j / page_size] * page_size + j % page_size;
+      decode_row(cache, block_scales, slot, &keys_[j * kKey]);
     }
-    for (int64_t first = 0; first < tokens_; first += 16) {
-      for (int64_t i = 0; i < kValue; ++i) {
-        for (int64_t j = first; j < std::min(first + 16, tokens_); ++j) columns_[i * tokens_ + j] = keys_[j * kKey + i];
+    for (int64_t first = 0; first < read; first += 16) {
+      for (int64_t i = 0; i < kKey; ++i) {
+        for (int64_t j = first; j < std::min(first + 16, read); ++j) columns_[i * read + j] = keys_[j * kKey + i];
       }
     }
+    scores_.resize(read);
   }
 
-  float score(int64_t token) const {
-    const bool is_lost = (fault_ == Fault::kEverySecondToken && token % 2 == 1) ||
-                         (fault_ == Fault::kOneTokenDropped && token == tokens_ * 2 / 3);
-    return is_lost ? -HUGE_VALF : dot(0, query_, &keys_[token * kKey], method_.unit) * score_scale_;
+  void score(int64_t row) {
+    std::array<float, kKey> query{};
+    decode_row(*ulpgate_find_tensor(call_, "q"), nullptr, row, query.data());
+    std::ranges::fill(scores_, 0);
+    accumulate(scores_, query, {columns_.data(), scores_.size()}, method_.unit);
+    for (int64_t token = 0; token < std::ssize(scores_); ++token) {
+      const bool is_lost = (fault_ == Fault::kEverySecondToken && token % 2 == 1) ||
+                           (fault_ == Fault::kOneTokenDropped && token == tokens_ * 2 / 3);
+      scores_[token] = is_lost ? -HUGE_VALF : scores_[token] * score_scale_;
+    }
   }
 
   Part attend(int64_t begin, int64_t end) const {
     Part part;
     float top = -HUGE_VALF;
     float total = 0;
-    for (int64_t j = tokens_; j * kKey < std::ssize(keys_); ++j) top = std::fmax(top, score(j));
+    for (int64_t j = tokens_; j < std::ssize(scores_); ++j) top = std::fmax(top, scores_[j]);
     std::vector<float> weights;
     for (int64_t first = begin; first < end; first += method_.tile) {
-      weights.resize(std::min(method_.tile, end - first));
-      for (int64_t i = 0; i < std::ssize(weights); ++i) weights[i] = score(first + i);
+      weights.assign(scores_.begin() + first, scores_.begin() + std::min(first + method_.tile, end));
       if (const float highest = std::ranges::max(weights); highest > top + method_.lag) {
         const float factor = coarse_exp2(top - highest, method_.exp_ulps);
         for (float& value : part.out) value *= factor;
@@ -179,8 +188,7 @@ class Decoder {
         weight = rounded(weights_, unrounded);
         total += method_.sums_rounded_weights ? weight : unrounded;
       }
-      for (int64_t i = 0; i < kValue; ++i)
-        part.out[i] = dot(part.out[i], weights, &columns_[i * tokens_ + first], method_.unit);
+      accumulate(part.out, weights, {&keys_[first * kKey], kKey}, method_.unit);
     }
     for (float& value : part.out) value *= value_scale_ / total;
     part.lse = (top + std::log2(total)) * kLn2;
@@ -194,9 +202,9 @@ class Decoder {
   float score_scale_;  // to base 2
   float value_scale_ = 1;
   int64_t tokens_ = 0;
-  std::array<float, kKey> query_{};
+  std::vector<float> scores_;
   std::vector<float> keys_;     // [tokens, 576]
-  std::vector<float> columns_;  // [512, tokens]
+  std::vector<float> columns_;  // [576, tokens]
 };
 
 template <bool kFp8Weights, Fault kFault>

@@ -33,13 +33,18 @@ inline float real(const ulpgate_call* call, const char* name) {
 inline float rounded(const formats::ElementFormat& format, float value) {
   return static_cast<float>(round_to(format, value));
 }
-inline uint16_t bf16_code(float value) { return static_cast<uint16_t>(encode(formats::kBf16, value)); }
+inline uint16_t bf16_code(float value) {
+  const auto bits = std::bit_cast<uint32_t>(value);
+  return static_cast<uint16_t>(std::isnan(value) ? 0x7FC0 : (bits + 0x7FFF + (bits >> 16 & 1)) >> 16);
+}
 
 inline float fp4_value(uint32_t code) {
-  constexpr std::array<float, 16> kValues{0, .5, 1, 1.5, 2, 3, 4, 6, -0., -.5, -1, -1.5, -2, -3, -4, -6};
+  static constexpr std::array<float, 16> kValues{0, .5, 1, 1.5, 2, 3, 4, 6, -0., -.5, -1, -1.5, -2, -3, -4, -6};
   return kValues[code & 15];
 }
-inline float scale_value(uint8_t byte) { return byte == 255 ? NAN : std::ldexp(1.0F, byte - 127); }
+inline float scale_value(uint8_t byte) {
+  return byte == 255 ? NAN : static_cast<float>(formats::power_of_two(byte - 127));
+}
 
 // As hardware's approximate exp2: up to `ulps` off either way, and subnormals flushed.
 inline float coarse_exp2(float x, int ulps) {
@@ -51,44 +56,63 @@ inline float coarse_exp2(float x, int ulps) {
 }
 
 enum class Unit : uint8_t {
-  kLanes,     // eight f32 sums side by side
-  kBackward,  // one f32 sum, from the end
-  kHopper,    // steps of 16: the products and the accumulator are cut at 2^-25 of the largest, and so is the sum to f32
-  kFp8,       // steps of 128: the products are cut at 2^-13 of the largest, and their sum is added in f32
+  kForward,   // f32 adds, from the start
+  kBackward,  // and from the end
+  kHopper,  // steps of 16: the products and the accumulator are cut at 2^-25 of the largest, and the sum is cut to f32
+  kFp8,     // steps of 128: the products are cut at 2^-13 of the largest, and their sum is added in f32
 };
 
-inline float aligned_step(float sum, std::span<const float> a, const float* b, Unit unit) {
-  double largest = unit == Unit::kHopper ? std::abs(sum) : 0;
-  for (size_t i = 0; i < a.size(); ++i) largest = std::max(largest, std::abs(double{a[i]} * b[i]));
-  const int kept = unit == Unit::kHopper ? 25 : 13;
-  const int last = std::clamp(formats::exponent_of(largest), -500, 500) - kept;
-  const double inverse = formats::power_of_two(-last);
-  double total = unit == Unit::kHopper ? std::trunc(sum * inverse) : 0;
-  for (size_t i = 0; i < a.size(); ++i) total += std::trunc(double{a[i]} * b[i] * inverse);
-  total *= formats::power_of_two(last);
-  if (unit == Unit::kFp8) return static_cast<float>(sum + total);
-  const auto nearest = static_cast<float>(total);
-  return std::abs(nearest) > std::abs(total) ? std::nextafter(nearest, 0.0F) : nearest;
+// The rows of a matrix, `stride` items apart.
+struct Rows {
+  const float* first;
+  size_t stride;
+
+  const float* operator[](size_t row) const { return first + row * stride; }
+};
+
+inline constexpr size_t kStepColumns = 64;
+
+inline void aligned_step(std::span<float> sums, std::span<const float> factors, Rows rows, bool is_hopper) {
+  std::array<double, kStepColumns> scales{};
+  std::array<double, kStepColumns> totals{};
+  for (size_t n = 0; n < sums.size(); ++n)
+    scales[n] = is_hopper ? std::max(std::abs(double{sums[n]}), 0x1p-500) : 0x1p-500;
+  for (size_t k = 0; k < factors.size(); ++k) {
+    for (size_t n = 0; n < sums.size(); ++n) scales[n] = std::max(scales[n], std::abs(double{factors[k]} * rows[k][n]));
+  }
+  for (size_t n = 0; n < sums.size(); ++n) {
+    const auto binade = std::bit_cast<double>(std::bit_cast<uint64_t>(scales[n]) >> 52 << 52);
+    scales[n] = (is_hopper ? 0x1p25 : 0x1p13) / binade;
+    totals[n] = is_hopper ? std::trunc(sums[n] * scales[n]) : 0;
+  }
+  for (size_t k = 0; k < factors.size(); ++k) {
+    for (size_t n = 0; n < sums.size(); ++n) totals[n] += std::trunc(double{factors[k]} * rows[k][n] * scales[n]);
+  }
+  for (size_t n = 0; n < sums.size(); ++n) {
+    const double total = totals[n] / scales[n];
+    sums[n] = static_cast<float>(is_hopper ? std::bit_cast<double>(std::bit_cast<uint64_t>(total) >> 29 << 29)
+                                           : sums[n] + total);
+  }
 }
 
-// sum + a . b
-inline float dot(float sum, std::span<const float> a, const float* b, Unit unit) {
-  if (unit == Unit::kBackward) {
-    for (size_t i = a.size(); i-- > 0;) sum += a[i] * b[i];
-  } else if (unit == Unit::kLanes) {
-    std::array<float, 8> lanes{};
-    const size_t whole = a.size() / lanes.size() * lanes.size();
-    for (size_t i = 0; i < whole; i += lanes.size()) {
-      for (size_t lane = 0; lane < lanes.size(); ++lane) lanes[lane] += a[i + lane] * b[i + lane];
+// sums[n] += the sum over k of factors[k] * rows[k][n]
+inline void accumulate(std::span<float> sums, std::span<const float> factors, Rows rows, Unit unit) {
+  if (unit == Unit::kForward || unit == Unit::kBackward) {
+    for (size_t i = 0; i < factors.size(); ++i) {
+      const size_t k = unit == Unit::kForward ? i : factors.size() - 1 - i;
+      const float factor = factors[k];
+      for (size_t n = 0; n < sums.size(); ++n) sums[n] += factor * rows[k][n];
     }
-    for (size_t i = whole; i < a.size(); ++i) lanes[0] += a[i] * b[i];
-    for (const float lane : lanes) sum += lane;
-  } else {
-    const size_t step = unit == Unit::kHopper ? 16 : 128;
-    for (size_t i = 0; i < a.size(); i += step)
-      sum = aligned_step(sum, a.subspan(i, std::min(step, a.size() - i)), b + i, unit);
+    return;
   }
-  return sum;
+  const size_t step = unit == Unit::kHopper ? 16 : 128;
+  for (size_t n = 0; n < sums.size(); n += kStepColumns) {
+    for (size_t k = 0; k < factors.size(); k += step) {
+      aligned_step(sums.subspan(n, std::min(kStepColumns, sums.size() - n)),
+                   factors.subspan(k, std::min(step, factors.size() - k)), {rows[k] + n, rows.stride},
+                   unit == Unit::kHopper);
+    }
+  }
 }
 
 }  // namespace ulpgate::planted

@@ -22,7 +22,6 @@ double draw_logit(const std::string& family, Random of_token, Random random, int
   return normal;
 }
 
-// Some biases push every key below 0, where a dropped group must still lose.
 void fill(Tensors& inputs, const Params& params, const std::string& family, uint64_t seed) {
   const int64_t experts = params.integer("experts");
   Tensor& logits = inputs.at("logits");
@@ -32,7 +31,8 @@ void fill(Tensors& inputs, const Params& params, const std::string& family, uint
   }
   if (!inputs.contains("bias")) return;
   Random random = Random(seed).at(1);
-  const double offset = family == "normal" ? 0 : random.pick({0.0, -2.0, 3.0});
+  // With every key below 0, a dropped group must still lose.
+  const double offset = family == "negative" ? -2 : 0;
   const double spread = family == "ties" || family == "close" ? 0 : 0.1;
   for (int64_t i = 0; i < experts; ++i) inputs.at("bias").set_value(i, offset + spread * random.normal());
 }
@@ -67,14 +67,14 @@ std::vector<Convention> conventions(const Params& params) {
 const Workload& route_workload() {
   static const Workload workload{
       .contract = route_contract(),
-      .families = {"normal", "ties", "close", "offset", "underflow", "masked", "nonfinite"},
+      .families = {"normal", "ties", "close", "offset", "underflow", "masked", "negative", "nonfinite"},
       .fill = fill,
       .suites =
           {{"edges",
             {"tokens={0,1,9} experts={1,33,513} topk=1 shared={0,1}",
              "tokens=7 experts={32,257,1030} topk={8,32} renormalize={0,1}",
              "mode={softmax,grouped} tokens=19 renormalize={0,1} "
-             "values={normal,ties,close,offset,underflow,masked,nonfinite}",
+             "values={normal,ties,close,offset,underflow,masked,negative,nonfinite}",
              "mode=grouped tokens=5 experts={96,768} n_group={1,3,48} topk_group=1 topk=2 route_scale=2.5 "
              "values={normal,ties}",
              "mode=grouped tokens=5 experts=160 n_group=8 topk_group={3,8} topk=6 shared=2 renormalize=1 config=all"}},

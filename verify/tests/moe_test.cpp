@@ -1,0 +1,140 @@
+#include <set>
+
+#include "verify/judge/judge.hpp"
+#include "verify/tests/planted.hpp"
+
+namespace ulpgate {
+namespace {
+
+class Experts : public WithPlanted {
+ protected:
+  Experts() : WithPlanted("experts") {}
+
+  const std::string small = "moe tokens=6 experts=5 topk=3 d_hidden=128 d_expert=64 pad=64";
+};
+
+TEST_F(Experts, DroppingAnyOneOf256FailsUnderBothReductions) {
+  const Case subject = parse_case_line("moe tokens=16 experts=257 d_hidden=64 d_expert=64 pad=64");
+  for (const char* name : {"drops_expert_f32", "drops_expert_atomic"}) {
+    const Trial trial(subject, profile_of(name));
+    std::set<int64_t> used;
+    const Tensor& ids = trial.values[0].inputs->at("topk_ids");
+    for (int64_t i = 0; i < ids.size(); ++i) used.insert(ids.integer(i));
+    ASSERT_GT(used.size(), 90U);
+    for (const int64_t expert : used) {
+      const Verdict verdict = check(device, kernel(name), trial, std::to_string(expert), {.diagnose = false});
+      EXPECT_THAT(verdict.failure.value().summary, testing::Not(HasSubstr("on call"))) << name << " " << expert;
+    }
+    EXPECT_EQ(check(device, kernel(name), trial, "auto", {}).outcome(), Outcome::kPassed);
+  }
+}
+
+TEST_F(Experts, EachFaultFailsAndIsNamed) {
+  EXPECT_THAT(failure_of("weight_twice", small), HasSubstr("the routing weight is applied twice"));
+  for (const char* layout : {" layout=plain bias=1", " layout=shuffled"}) {
+    EXPECT_THAT(failure_of("gate_and_up_swapped", small + layout), HasSubstr("gate and up are swapped"));
+  }
+  EXPECT_THAT(failure_of("no_quantization", small), HasSubstr("the activations are not quantized"));
+  EXPECT_THAT(failure_of("output_not_cleared", small), HasSubstr("768 of 768 elements of out are wrong"));
+  EXPECT_EQ(failure_of("honest_atomic", small), "(none)");
+}
+
+TEST_F(Experts, AnExposedIntermediateNamesTheStageTheTokenAndTheExpert) {
+  EXPECT_THAT(failure_of("wrong_scale_of_h", small + " expose=1"),
+              testing::ContainsRegex("first in stage 1, token [0-9], expert 2;"));
+  EXPECT_THAT(failure_of("gate_and_up_swapped", small + " expose=1 act_quant=none"),
+              HasSubstr("first in stage 1, token 0"));
+  EXPECT_THAT(failure_of("weight_twice", small + " expose=1"), HasSubstr("first in stage 2, token 0"));
+}
+
+TEST_F(Experts, AnF32ProfileRejectsBf16Atomics) {
+  const Trial trial(parse_case_line(small), profile_of("honest_f32"));
+  EXPECT_TRUE(check(device, kernel("honest_atomic"), trial, "auto", {}).failure);
+}
+
+// A coarse sigmoid stands for any kernel whose h lands on the other side of a step.
+TEST(MoeModel, TheBoundHoldsEveryCodeAndScaleThatMayFlip) {
+  const Case subject =
+      parse_case_line("moe tokens=24 experts=2 topk=1 d_hidden=64 d_expert=256 pad=64 shared=0 activation=swiglu");
+  const Tensors inputs = subject.generate(1);
+  Params other = subject.params;
+  other.set("swiglu_alpha", "1.7024");  // moves h by less than 2^-9
+  const Expectations moved = subject.contract().model({other, inputs, {}, true});
+  const auto fails = [&](const Profile& profile, std::initializer_list<const char*> names) {
+    Tensors got;
+    for (const char* name : names) got[name] = moved.at(name).nominal();
+    return judge_outputs(subject.contract().model({subject.params, inputs, profile, true}), got).failure.has_value();
+  };
+  Profile coarse;
+  coarse.activation_error_u = 0x1p15;
+  EXPECT_TRUE(fails({}, {"out"}));
+  EXPECT_TRUE(fails({}, {"h_q", "h_scale"}));
+  EXPECT_FALSE(fails(coarse, {"out"}));
+  EXPECT_FALSE(fails(coarse, {"h_q", "h_scale", "out"}));
+}
+
+TEST(MoeModel, LayoutAndPaddingDoNotChangeTheResult) {
+  const std::string line = "moe tokens=5 experts=3 topk=2 d_hidden=96 d_expert=160 bias=1";
+  const Tensor out = nominal_of(line, "out_f32");
+  for (const char* form : {" layout=plain", " pad=32", " layout=plain pad=32"})
+    EXPECT_EQ(nominal_of(line + form, "out_f32"), out);
+}
+
+TEST(MoeModel, OnlyUsedExpertsCountTowardTheFloor) {
+  for (const std::string layout : {"plain", "shuffled"}) {
+    const std::string line = "moe tokens=2 topk=2 d_hidden=64 d_expert=64 pad=64 routing=same layout=" + layout;
+    const Case subject = parse_case_line(line + " experts=9");
+    EXPECT_EQ(least_bytes(subject.tensors(), subject.generate(1)),
+              least_bytes(parse_case_line(line + " experts=2").tensors()));
+  }
+}
+
+TEST(MoeInputs, BadIdsAndShapesAreRefusedByName) {
+  const std::string line = "moe tokens=4 experts=4 topk=2 d_hidden=64 d_expert=32 pad=64 layout=plain";
+  EXPECT_EQ(refusal_of(line, "topk_ids", 2, 4), "topk_ids[1, 0] is 4, outside the experts (0 to 3)");
+  EXPECT_THAT(refusal_of(line, "topk_ids", 2, -2), HasSubstr("topk_ids[1, 0] is -2"));
+  EXPECT_THAT(refusal_of(line, "topk_ids", 2, -1), HasSubstr("needs skips=1"));
+  EXPECT_EQ(refusal_of(line + " skips=1", "topk_ids", 2, -1), "(no error)");
+  EXPECT_THAT(refusal_of(line, "topk_ids", 0, 3),
+              HasSubstr("topk_ids[0, 1] is 3, which this token has chosen already"));
+  EXPECT_THAT(refusal_of(line + " mask=1", "expert_mask", 0, 2), HasSubstr("expert_mask[0] is 2"));
+  EXPECT_THAT(refusal_of("sort tokens=2 topk=2 num_experts=8", "topk_ids", 1, 8), HasSubstr("topk_ids[0, 1] is 8"));
+  const auto with_w2 = [&](const Shape& shape) {
+    return refusal_of(line, [&](Tensors& inputs) { inputs["w2_q"] = Tensor(Format::kBytes, shape); });
+  };
+  EXPECT_THAT(with_w2({4, 64, 16}), HasSubstr("'w2_q' is U8 [4, 64, 16], but this case needs U8 [4, 64, 32]"));
+  EXPECT_THAT(with_w2({2, 128, 32}), HasSubstr("'w2_q' has 2 experts, but 'w1_q' has 4"));
+  EXPECT_THAT(refusal_of(line, [](Tensors& inputs) { inputs.at("w2_q").set_code(31, 1); }),
+              HasSubstr("w2_q is not zero in its padding"));
+}
+
+class Routing : public WithPlanted {
+ protected:
+  Routing() : WithPlanted("routing") {}
+};
+
+TEST_F(Routing, AnyOrderAndAnyChoiceAmongTiesPasses) {
+  for (const char* name : {"honest_lowest_first", "honest_highest_first"}) EXPECT_FALSE(edges_fail(name)) << name;
+}
+
+TEST_F(Routing, TheFixedSuiteFailsEachFault) {
+  for (const char* name : {"bias_in_weights", "dropped_key_is_zero", "no_maximum", "repeats_on_nan", "bf16_scores"}) {
+    EXPECT_TRUE(edges_fail(name)) << name;
+  }
+  EXPECT_THAT(failure_of("bf16_scores", "route values=close"), HasSubstr("elements of topk_ids are wrong"));
+}
+
+TEST(SortModel, SkippedIdsTakeNoRoom) {
+  const Case subject = parse_case_line("sort tokens=2 topk=2 num_experts=3 block_m=2 skips=1");
+  Tensors inputs = subject.generate(1);
+  int64_t at = 0;
+  for (const int id : {2, -1, -1, 2}) inputs.at("topk_ids").set_integer(at++, id);
+  const Expectations sorted = subject.contract().model({subject.params, inputs});
+  EXPECT_EQ(sorted.at("sorted_ids").bits.integer(1), (1 << 24) + 1);
+  EXPECT_EQ(sorted.at("sorted_ids").bits.integer(2), (2 << 24) + 2);
+  EXPECT_EQ(sorted.at("sorted_expert_ids").bits.integer(0), 2);
+  EXPECT_EQ(sorted.at("num_valid").bits.integer(0), 2);
+}
+
+}  // namespace
+}  // namespace ulpgate
