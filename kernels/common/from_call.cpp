@@ -29,6 +29,50 @@ GemmArguments gemm_arguments(const ulpgate_call& call) {
           .c_is_f32 = c.format == ULPGATE_F32};
 }
 
+mla::DecodeArguments mla_decode_arguments(const ulpgate_call& call) {
+  const auto size = [&](const char* name) { return static_cast<int32_t>(ulpgate_integer(&call, name)); };
+  const auto table = [&](const char* name) { return static_cast<const int32_t*>(tensor(call, {name}).data); };
+  const ulpgate_tensor kv = tensor(call, {"kv"});
+  const ulpgate_param* sm_scale = ulpgate_find_param(&call, "sm_scale");
+  return {.kv_indptr = table("kv_indptr"),
+          .kv_last_page_len = table("kv_last_page_len"),
+          .qo_indptr = table("qo_indptr"),
+          .kv_indices = table("kv_indices"),
+          .batch = size("batch"),
+          .heads = size("heads"),
+          .q_len = size("q_len"),
+          .kv_len = size("kv_len"),
+          .page_size = size("page_size"),
+          .index_count = static_cast<int32_t>(tensor(call, {"kv_indices"}).shape[0]),
+          .query_rows = static_cast<int32_t>(tensor(call, {"q"}).shape[0] * size("heads")),
+          .cache_rows = static_cast<uint32_t>(kv.shape[0] * kv.shape[1]),
+          .format = choice<mla::KvFormat>(call, "kv_dtype", {"bf16", "e4m3fn", "mxfp4"}),
+          .q_is_fp8 = is(call, "q_dtype", "e4m3fn"),
+          .causal = is(call, "causal", "1"),
+          .log2_scale = static_cast<float>(mla::kLog2E * (sm_scale != nullptr ? sm_scale->real : 1.0 / 24)),
+          .q = static_cast<const uint8_t*>(tensor(call, {"q"}).data),
+          .kv = static_cast<const uint8_t*>(kv.data),
+          .q_scale = static_cast<const float*>(tensor(call, {"q_scale"}).data),
+          .kv_scale = tensor(call, {"kv_scale"}).data,
+          .out = static_cast<uint16_t*>(tensor(call, {"out"}).data),
+          .lse = static_cast<float*>(tensor(call, {"lse"}).data),
+          .workspace = call.workspace,
+          .state = call.state};
+}
+
+mla::MergeArguments mla_merge_arguments(const ulpgate_call& call) {
+  const auto table = [&](const char* name) { return static_cast<const int32_t*>(tensor(call, {name}).data); };
+  return {.groups = static_cast<int32_t>(tensor(call, {"reduce_final_map"}).shape[0]),
+          .heads = static_cast<int32_t>(ulpgate_integer(&call, "heads")),
+          .partial_out = static_cast<const float*>(tensor(call, {"partial_out"}).data),
+          .partial_lse = static_cast<const float*>(tensor(call, {"partial_lse"}).data),
+          .reduce_indptr = table("reduce_indptr"),
+          .reduce_final_map = table("reduce_final_map"),
+          .reduce_partial_map = table("reduce_partial_map"),
+          .out = static_cast<uint16_t*>(tensor(call, {"out"}).data),
+          .lse = static_cast<float*>(tensor(call, {"lse"}).data)};
+}
+
 QuantArguments quant_arguments(const ulpgate_call& call) {
   const ulpgate_tensor x = tensor(call, {"x"});
   return {

@@ -1,6 +1,7 @@
 // The gfx950 kernels' declarations.
 #include "kernels/common/catalogue.hpp"
 #include "kernels/common/from_call.hpp"
+#include "kernels/common/mla/declare.hpp"
 #include "kernels/gfx950/gemm/launch.hpp"
 
 namespace ulpgate::kernels::gfx950 {
@@ -30,6 +31,7 @@ void add_kernels(Catalogue& catalogue) {
   // Unquantized activations go through the bf16 matrix instructions, which round differently.
   add_gemm("gemm", "cdna4_fp4", "variant != a16w4 && rule any && rounding == rne && out any");
   add_gemm("gemm_a16w4", "cdna4_bf16", "variant == a16w4 && out any");
+  mla::add_kernels(catalogue);
 }
 
 }  // namespace

@@ -7,6 +7,8 @@ if(ULPGATE_HAS_CUDA)
   target_link_libraries(sm90_kernels PRIVATE ulpgate_kernels_common ulpgate_sm90_planner)
   target_sources(sm90_kernels PRIVATE moe/launch.cu)
   target_link_libraries(sm90_kernels PRIVATE ulpgate_moe_host)
+  target_sources(sm90_kernels PRIVATE mla/narrow.cu mla/wide.cu mla/declare.cpp)
+  target_link_libraries(sm90_kernels PRIVATE ulpgate_mla_planner)
 endif()
 
 ulpgate_test(sm90_host_test tests/planner_test.cpp LIBRARIES ulpgate_sm90_planner ulpgate_formats)

@@ -1,6 +1,7 @@
 // The sm90 kernels' declarations.
 #include "kernels/common/catalogue.hpp"
 #include "kernels/common/from_call.hpp"
+#include "kernels/common/mla/declare.hpp"
 #include "kernels/common/moe/launch.hpp"
 #include "kernels/sm90/launch.hpp"
 
@@ -18,6 +19,7 @@ void add_kernels(Catalogue& catalogue) {
                 declared(gemm_configs()));
   moe::add_routing_kernels(catalogue);
   moe::add_layer_kernel(catalogue, "moe", "sm90_moe", "act_quant any && rounding any");
+  mla::add_kernels(catalogue);
 }
 
 }  // namespace

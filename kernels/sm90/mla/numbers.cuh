@@ -1,0 +1,102 @@
+// How each cache format becomes operands of the matrix units, and the powers of two that ride along.
+//
+// An fp8 cache is multiplied in f16, which has a conversion instruction; the others in bf16. Scores are in log2 units.
+#pragma once
+
+#include "kernels/sm90/mla/instructions.cuh"
+
+namespace ulpgate::kernels::sm90::attention {
+
+// The reference moves only when a score passes it by this much, so most tiles need no shuffle and no rescaling.
+inline constexpr float kLazyLog2 = 7;
+
+// Weights are multiplied by this before they are rounded: up to the top of f16's range, or so that none exceeds 1.
+template <KvFormat kFormat>
+inline constexpr float kWeightScale = kFormat == KvFormat::kFp8 ? 0x1p8F : 0x1p-7F;
+
+// MXFP4 is unpacked to its value over this, the most that keeps 0.5 * 2^-127 exact in bf16.
+template <KvFormat kFormat>
+inline constexpr float kValueUnit = kFormat == KvFormat::kMxfp4 ? 0x1p5F : 1;
+
+template <KvFormat kFormat>
+ULPGATE_DEVICE u32 pack_weights(float low, float high) {
+  constexpr float kScale = kWeightScale<kFormat>;
+  return kFormat == KvFormat::kFp8 ? to_f16x2(low * kScale, high * kScale) : to_bf16x2(low * kScale, high * kScale);
+}
+
+template <KvFormat kFormat>
+ULPGATE_DEVICE float tensor_scale(const DecodeProblem& p) {
+  return kFormat == KvFormat::kFp8 ? __ldg(static_cast<const float*>(p.kv_scale)) : 1;
+}
+
+// From a sum of products to a score, but for the factor that narrow_query gives.
+template <KvFormat kFormat>
+ULPGATE_DEVICE double score_scale(const DecodeProblem& p) {
+  const double scale = static_cast<double>(p.log2_scale) * kValueUnit<kFormat>;
+  if (kFormat != KvFormat::kFp8) return scale;
+  return scale * tensor_scale<kFormat>(p) * (p.q_is_fp8 ? __ldg(p.q_scale) : 1);
+}
+
+// From a row's sums of weighted values to its output. The tensor's scale comes last, since it may be tiny or huge.
+template <KvFormat kFormat>
+struct Normalizer {
+  float inverse;
+  float scale;
+
+  ULPGATE_DEVICE Normalizer(float weight_sum, float cache_scale)
+      : inverse(weight_sum == 0 ? 0 : reciprocal(weight_sum) * (kValueUnit<kFormat> / kWeightScale<kFormat>)),
+        scale(cache_scale) {}
+
+  ULPGATE_DEVICE float operator()(float sum) const {
+    return kFormat == KvFormat::kFp8 ? sum * inverse * scale : sum * inverse;
+  }
+};
+
+ULPGATE_DEVICE float log_sum_exp(float reference, float weight_sum) { return (reference + log2f(weight_sum)) * kLn2; }
+
+// A row of q, spread over a warp, from bf16 to f16 with its largest value moved to 2^14: exact for every value within
+// 2^31 of that one. Returns what undoes the move.
+template <int kVectors>
+ULPGATE_DEVICE float narrow_query(uint4 (&x)[kVectors]) {
+  u32 tops = 0;
+  ULPGATE_UNROLL for (int i = 0; i < 4 * kVectors; ++i) tops = __vmaxu2(tops, word(x[i / 4], i % 4) & 0x7F807F80);
+  const u32 exponent = __reduce_max_sync(kAllLanes, max(max(tops >> 23, (tops & 0xFFFF) >> 7), 15U));
+  const float scale = real((268 - exponent) << 23);
+  const auto narrow = [&](u32 pair) { return to_f16x2(low_value(pair) * scale, high_value(pair) * scale); };
+  ULPGATE_UNROLL for (uint4& v : x) v = {narrow(v.x), narrow(v.y), narrow(v.z), narrow(v.w)};
+  return real((exponent - 14) << 23);
+}
+
+// Eight values in the order that widen_e2m1 gives them.
+ULPGATE_DEVICE uint4 pair_like_e2m1(uint4 x) {
+  return {permute(x.x, x.z, 0x5410), permute(x.x, x.z, 0x7632), permute(x.y, x.w, 0x5410), permute(x.y, x.w, 0x7632)};
+}
+
+// With its sign at bit 15 and its other bits at 8 to 6, an e2m1 code reads in bf16 as its value times 2^-126.
+// One multiplier brings that to its value over kValueUnit for scale bytes up to 133. Larger ones need two.
+inline constexpr u32 kOneStepBias = 121;
+
+// True if any of four scale bytes is above 133.
+ULPGATE_DEVICE bool needs_two_steps(u32 bytes) {
+  return (((bytes & 0x7F7F7F7F) + 0x7A7A7A7A) & bytes & 0x80808080) != 0;
+}
+
+template <bool kTwoSteps>
+ULPGATE_DEVICE u32 multiplier_of(u32 scale_byte) {
+  return kTwoSteps ? max(scale_byte << 7, 0x40U) : (scale_byte + kOneStepBias) << 7;
+}
+
+// Eight e2m1 codes as bf16: word j holds values j and j + 4. `multiplier` is in both halves.
+template <bool kTwoSteps>
+ULPGATE_DEVICE uint4 widen_e2m1(u32 codes, u32 multiplier) {
+  constexpr u32 kSigns = 0x88008800;
+  const u32 low = select_bits(kSigns, codes << 8, codes << 2);
+  const u32 high = select_bits(kSigns, codes, codes >> 6);
+  const auto scaled = [&](u32 x) {
+    x &= 0x81C081C0;
+    return mul2(kTwoSteps ? mul2(x, both_halves((127 + kOneStepBias) << 7)) : x, multiplier);
+  };
+  return {scaled(low << 4), scaled(low), scaled(high << 4), scaled(high)};
+}
+
+}  // namespace ulpgate::kernels::sm90::attention

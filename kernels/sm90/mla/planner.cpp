@@ -1,0 +1,48 @@
+#include "kernels/sm90/mla/planner.hpp"
+
+#include <array>
+
+#include "kernels/common/mla/partials.hpp"
+
+namespace ulpgate::kernels::sm90 {
+namespace {
+
+// Fitted on an H100. The wide kernel is the faster by the token, but starts and merges more slowly.
+bool wide_pays(const mla::DecodeArguments& arguments) {
+  struct Picoseconds {  // for a token of one group, over the whole GPU
+    double narrow;
+    double wide;
+  };
+  constexpr std::array<Picoseconds, 3> kByFormat{{{200, 260}, {115, 270}, {155, 310}}};
+  constexpr double kWideStartPicoseconds = 20e6;
+
+  const int64_t rows = int64_t{arguments.q_len} * arguments.heads;
+  const Picoseconds& cost = kByFormat.at(static_cast<size_t>(arguments.format));
+  const double saving = cost.narrow * static_cast<double>(ceil_div<int64_t>(rows, kMlaNarrowRows)) -
+                        cost.wide * static_cast<double>(ceil_div<int64_t>(rows, kMlaWideRows));
+  // Two narrow groups still keep up with memory.
+  return rows > 2 * kMlaNarrowRows && saving * arguments.batch * arguments.kv_len > kWideStartPicoseconds;
+}
+
+}  // namespace
+
+const std::vector<mla::Config>& mla_configs() {
+  static const std::vector<mla::Config> configs = mla::configs_with_rows({kMlaNarrowRows, kMlaWideRows});
+  return configs;
+}
+
+MlaPlan plan_mla(const mla::DecodeArguments& arguments, std::optional<mla::Config> config, int sm_count) {
+  const mla::Config chosen = config.value_or(mla::Config{wide_pays(arguments) ? kMlaWideRows : kMlaNarrowRows, {}});
+  const bool is_wide = chosen.group_rows == kMlaWideRows;
+  MlaPlan plan{mla::plan_schedule(arguments, {sm_count, chosen.group_rows, is_wide ? 4 : 2}, chosen.schedule)};
+  if (is_wide) {
+    plan.workspace_bytes = mla::Partials::bytes(plan.schedule);
+  } else {
+    // Blocks of a team await the same tiles, so each must look further ahead to keep memory busy.
+    plan.in_flight = plan.schedule.groups.divisor > 1 && arguments.format == mla::KvFormat::kFp8 ? 4 : 2;
+    plan.state_bytes = plan.schedule.may_split() ? plan.schedule.blocks() * kMailBytesPerBlock : 0;
+  }
+  return plan;
+}
+
+}  // namespace ulpgate::kernels::sm90
