@@ -43,7 +43,8 @@ Failure failure_of(std::vector<protocol::Finding> findings) {
   constexpr size_t kMostListed = 4;
   std::erase_if(findings, [](const protocol::Finding& finding) { return finding.is_warning; });
   const protocol::Finding& first = findings.at(0);
-  const std::optional<FailureKind> kind = failure_kind_named(first.kind);
+  const std::optional<FailureKind> kind =
+      first.kind == "trap" ? FailureKind::kDeviceFault : failure_kind_named(first.kind);
   if (!kind) throw InputError(printable(first.text));
   const size_t prefix = first.text.starts_with(first.kind + ": ") ? first.kind.size() + 2 : 0;
   Failure failure{*kind, printable(first.text.substr(prefix))};

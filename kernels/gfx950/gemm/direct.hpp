@@ -41,14 +41,16 @@ __global__ void __launch_bounds__(kGemmShapes[kIndex].waves* kWaveLanes) direct_
   lds_barrier();
 #pragma nounroll
   for (u32 fragment = wave; fragment < kShape.fragments(); fragment += kShape.waves) {
+    const u32 token = tile.first_token + fragment / kAcross * kFragmentSide;
+    const u32 row = tile.first_row + fragment % kAcross * kFragmentSide;
+    if (token >= p.m || row >= p.n) continue;
     f32x4 total = exchanged[fragment][0][lane_index()];
     ULPGATE_UNROLL for (u32 other = 1; other < kShape.waves; ++other) total += exchanged[fragment][other][lane_index()];
     if (kShape.max_splits > 1 && p.splits > 1 &&
         !add_splits<kShape.max_splits>(p, u64{tile.index} * kShape.fragments() + fragment, tile.split, total)) {
       continue;
     }
-    store_fragment(p, tile.first_token + fragment / kAcross * kFragmentSide,
-                   tile.first_row + fragment % kAcross * kFragmentSide, total);
+    store_fragment(p, token, row, total);
   }
 }
 

@@ -30,7 +30,7 @@ GemmKernel kernel_for(GemmVariant variant, size_t index, std::index_sequence<kIn
 
 GemmProblem problem_of(const GemmArguments& arguments, const GemmConfig& config, void* workspace, void* state) {
   const auto tiles = static_cast<u32>(config.tiles(arguments));
-  const auto blocks = static_cast<u32>(arguments.k / 32);
+  const u32 splits = config.used_splits(arguments);
   const bool tokens_are_inner = arguments.m * (arguments.variant == GemmVariant::kA4w4 ? 1 : 4) <= arguments.n;
   const u32 inner_tiles = tokens_are_inner ? ceil_div<u32>(arguments.m, config.shape().tokens)
                                            : ceil_div<u32>(arguments.n, config.shape().rows);
@@ -43,15 +43,15 @@ GemmProblem problem_of(const GemmArguments& arguments, const GemmConfig& config,
       .a_stride_bytes = static_cast<u64>(a_stride_bytes(arguments)),
       .m = static_cast<u32>(arguments.m),
       .n = static_cast<u32>(arguments.n),
-      .blocks = blocks,
-      .workgroups = tiles * config.splits,
+      .blocks = static_cast<u32>(arguments.k / 32),
+      .workgroups = tiles * splits,
       .tokens_are_inner = tokens_are_inner,
       .inner_tiles = inner_tiles,
       .by_inner_tiles = ShortDivider(inner_tiles),
       .by_tiles = ShortDivider(tiles),
       .tiles = tiles,
-      .splits = config.splits,
-      .split_steps = ceil_div(blocks, kStepBlocks * config.splits),
+      .splits = splits,
+      .split_steps = config.split_steps(arguments),
       .rounding = {arguments.rule, CodeFormat::kE2m1},
       .c = static_cast<u8*>(arguments.c),
       .c_stride_bytes = arguments.c_stride * item_bytes,

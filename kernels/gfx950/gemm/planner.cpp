@@ -22,6 +22,15 @@ constexpr double kQuantizeCycles = 4 * 85;  // for 16 tokens by one step
 constexpr double kWidenCycles = 4 * 20;     // for 16 rows by one step
 constexpr double kRoundTripCycles = 700;    // to memory; a split adds three: sums out, the counter, sums in
 
+uint32_t step_count(const GemmArguments& arguments) {
+  return ceil_div(static_cast<uint32_t>(arguments.k / 32), kStepBlocks);
+}
+
+// The fragments whose sums pass between workgroups.
+uint64_t shared_fragments(const GemmConfig& config, const GemmArguments& arguments) {
+  return config.used_splits(arguments) > 1 ? config.tiles(arguments) * config.shape().fragments() : 0;
+}
+
 double step_cycles(const GemmShape& shape, const GemmArguments& arguments) {
   const bool is_bf16 = arguments.variant == GemmVariant::kA16w4;
   const bool has_codes = arguments.variant == GemmVariant::kA4w4;
@@ -36,7 +45,7 @@ double step_cycles(const GemmShape& shape, const GemmArguments& arguments) {
 double estimated_cycles(const GemmConfig& config, const GemmArguments& arguments) {
   const GemmShape& shape = config.shape();
   const bool is_tiled = shape.method == GemmMethod::kTiled;
-  const auto steps = static_cast<double>(ceil_div<int64_t>(arguments.k, int64_t{32} * kStepBlocks * config.splits));
+  const double steps = config.split_steps(arguments);
   const double steps_of_wave = is_tiled ? steps : std::ceil(steps / shape.waves);
   const double exchange = is_tiled ? 0 : 2.0 * shape.waves * shape.fragments() * kFragmentBytes / kLdsBytesPerCycle;
   const double turns = std::ceil(static_cast<double>(config.tiles(arguments)) * config.splits / kComputeUnits);
@@ -67,12 +76,20 @@ uint64_t GemmConfig::tiles(const GemmArguments& arguments) const {
   return ceil_div<uint64_t>(arguments.m, shape().tokens) * ceil_div<uint64_t>(arguments.n, shape().rows);
 }
 
+uint32_t GemmConfig::split_steps(const GemmArguments& arguments) const {
+  return ceil_div(step_count(arguments), splits);
+}
+
+uint32_t GemmConfig::used_splits(const GemmArguments& arguments) const {
+  return arguments.k == 0 ? 1 : ceil_div(step_count(arguments), split_steps(arguments));
+}
+
 uint64_t GemmConfig::workspace_bytes(const GemmArguments& arguments) const {
-  return splits > 1 ? tiles(arguments) * shape().fragments() * splits * kFragmentBytes : 0;
+  return shared_fragments(*this, arguments) * used_splits(arguments) * kFragmentBytes;
 }
 
 uint64_t GemmConfig::state_bytes(const GemmArguments& arguments) const {
-  return splits > 1 ? tiles(arguments) * shape().fragments() * sizeof(uint32_t) : 0;
+  return shared_fragments(*this, arguments) * sizeof(uint32_t);
 }
 
 const std::vector<GemmConfig>& gemm_configs() {

@@ -54,6 +54,9 @@ struct GemmConfig {
   bool takes(const GemmArguments& arguments) const;
 
   uint64_t tiles(const GemmArguments& arguments) const;
+  // A short K takes fewer splits, so that none is empty.
+  uint32_t split_steps(const GemmArguments& arguments) const;
+  uint32_t used_splits(const GemmArguments& arguments) const;
   // With K split: each split's sums, and a counter for each fragment.
   uint64_t workspace_bytes(const GemmArguments& arguments) const;
   uint64_t state_bytes(const GemmArguments& arguments) const;

@@ -29,6 +29,14 @@ TEST(Gfx950Planner, LeavesBuffersOnlyWhereTheyCannotReach) {
   EXPECT_EQ(choice(dense(1, 16, 1 << 23)), "any");
 }
 
+TEST(Gfx950Planner, NoSplitIsEmpty) {
+  const GemmConfig config{3, 7};
+  for (const auto& [k, used] : {std::pair{0, 1U}, {128, 1U}, {160, 2U}, {1024, 4U}, {7168, 7U}}) {
+    EXPECT_EQ(config.used_splits(dense(16, 64, k)), used);
+    EXPECT_EQ(config.state_bytes(dense(16, 64, k)), used > 1 ? 16 : 0);
+  }
+}
+
 TEST(Gfx950Chip, GroupingByXcdIsAPermutationThatKeepsNeighboursTogether) {
   for (uint32_t count = 1; count < 100; ++count) {
     std::set<uint32_t> seen;
