@@ -5,6 +5,7 @@ function(ulpgate_imitate target library)
   execute_process(COMMAND ${CMAKE_OBJDUMP} -p ${library} OUTPUT_VARIABLE headers COMMAND_ERROR_IS_FATAL ANY)
   string(REGEX MATCH "SONAME +([^\n]+)" _ "${headers}")
   target_link_options(${target} PRIVATE "LINKER:-soname,${CMAKE_MATCH_1}")
+  set_property(TARGET ${target} PROPERTY ULPGATE_SONAME ${CMAKE_MATCH_1})
 
   execute_process(COMMAND ${CMAKE_NM} -D --defined-only --with-symbol-versions ${library} OUTPUT_VARIABLE table
                   COMMAND_ERROR_IS_FATAL ANY)

@@ -18,9 +18,11 @@ void add_rows(std::string_view predicate, std::string_view type, Opcode row, u32
 
 template <class T, size_t kCount>
 void add_compares(std::string_view type, const std::array<const char*, kCount>& predicates) {
-  const Opcode row = vector_op(join({"v_cmp_f", type}), [](T a, T b) -> u32 {
-    return a < b ? 1 : a == b ? 2 : a > b ? 4 : 8;
-  });
+  const Opcode row = vector_op(
+      join({"v_cmp_f", type}), [](T a, T b) -> u32 { return a < b    ? 1
+                                                            : a == b ? 2
+                                                            : a > b  ? 4
+                                                                     : 8; }, kCompares);
   for (u32 i = 0; i < kCount; ++i) add_rows(predicates[i], type, row, i);
 }
 

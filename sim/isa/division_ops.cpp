@@ -53,9 +53,12 @@ struct Division {
   }
 
   static T last_step(T a, T b, T quotient, bool is_scaled) {
-    if (!is_scaled) return std::fma(a, b, quotient);
-    const int exponent = std::abs(quotient) >= 1 ? kScale : -kScale;
-    return static_cast<T>(std::ldexp(std::fma(Wider{a}, Wider{b}, Wider{quotient}), exponent));
+    const T rounded = std::fma(a, b, quotient);
+    if (!is_scaled) return rounded;
+    // It rounds only once, so a denormal result must know on which side of `rounded` the exact value lies.
+    const T rest = std::fma(a, b, quotient - rounded);
+    const Wider nudge = rest == 0 ? 0 : std::copysign(rounded * std::numeric_limits<T>::epsilon() / 128, rest);
+    return static_cast<T>(std::ldexp(rounded + nudge, std::abs(quotient) >= 1 ? kScale : -kScale));
   }
 
   static T fix_up(T quotient, T denominator, T numerator) {

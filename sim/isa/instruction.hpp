@@ -77,6 +77,7 @@ enum Trait : uint32_t {
   kIndexesSource = 1U << 14,  // by m0
   kIndexesDest = 1U << 15,
   kPacked = 1U << 16,
+  kCompares = 1U << 17,  // its two sources, with each other
 };
 
 // Groups of modifiers, for Opcode::accepts. Any other stops the launch.

@@ -23,7 +23,13 @@ size_t scratch_index(const Wave& wave, int lane, uint32_t address, uint32_t byte
 // A flat instruction is entered in lgkmcnt only if it reaches the LDS.
 Stamp issue(Wave& wave, const Instruction& in, const Addresses& addresses, Lds::Kind kind) {
   const Operand& dest = in.operands[kLoaded];
-  if (addresses.lds != 0) wave.group->lds.begin(wave, wave.issue(kLdsCounter, dest), kind);
+  if (addresses.lds != 0) {
+    wave.group->lds.begin(wave, wave.issue(kLdsCounter, dest), kind);
+    Lanes in_lds;
+    std::copy(addresses.of_lane.begin(), addresses.of_lane.end(), in_lds.begin());
+    wave.group->work.lds_conflict_cycles +=
+        bank_conflict_cycles(in_lds, addresses.lds, in.opcode->access.bytes, in.operands[kStored].exists());
+  }
   return wave.issue(kMemoryCounter, addresses.lds != 0 && addresses.lds == wave.exec() ? Operand{} : dest);
 }
 

@@ -168,7 +168,7 @@ void add_compares(std::string_view type) {
   for (const char* relation : {"lt", "eq", "le", "gt", "lg", "ge"}) {
     const Opcode row{.run = run_compare<T>,
                      .dests = 0,
-                     .traits = kWritesScc,
+                     .traits = kWritesScc | kCompares,
                      .variant = outcomes++,
                      .sources = {kTypeOf<T>, kTypeOf<T>}};
     add_opcode(join({"s_cmp_", relation, type}), row);

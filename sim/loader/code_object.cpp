@@ -11,7 +11,7 @@ namespace {
 
 constexpr uint32_t kHsaAbi = 64, kGfx950 = 0x4F, kMetadataNote = 32;
 constexpr uint32_t kAbsoluteRelocation = 3, kRelativeRelocation = 13;
-constexpr uint64_t kMostImageBytes = uint64_t{1} << 32;
+constexpr uint64_t kMostImageBytes = uint64_t{1} << 32, kMostGapBytes = 1 << 24;
 constexpr uint32_t kMostScratchBytes = 128 * 1024, kMostPreloaded = 16;
 
 std::string processor_name(uint32_t machine) {
@@ -68,6 +68,8 @@ void map_segment(Bytes elf, const Elf64_Phdr& segment, CodeObject& object) {
   }
   object.image_bytes = std::max(object.image_bytes, segment.p_vaddr + segment.p_memsz);
   if (bytes.empty()) return;
+  if (segment.p_vaddr > elf.size() + kMostGapBytes)
+    throw BadCodeObject("it is damaged: a segment lies far from the others");
   object.image.resize(std::max(object.image.size(), segment.p_vaddr + bytes.size()));
   std::ranges::copy(bytes, &object.image[segment.p_vaddr]);
   if ((segment.p_flags & PF_X) == 0) return;

@@ -1,8 +1,9 @@
 // Missing waits, and the flow of undefined bits through registers.
 //
-// No opcode has a rule for undefined bits. An instruction that reads some is run again with them cleared, set and
-// scrambled, and the result bits that change are undefined. So masking, selecting and packing lose nothing.
+// No opcode has a rule for undefined bits. An instruction that reads some is run again with other values in their
+// place, and the result bits that change are undefined. So masking, selecting and packing lose nothing.
 #include <algorithm>
+#include <span>
 
 #include "sim/machine/finding.hpp"
 #include "sim/machine/wave.hpp"
@@ -65,19 +66,48 @@ struct Subject {
   uint32_t* in(Registers& registers) const { return width() == 1 ? &registers.scalar(reg) : registers.vector(reg); }
 };
 
-enum Trial : uint8_t { kCleared, kSet, kScrambled, kAsItIs };
+// What the undefined bits are replaced with. The last leaves them, and gives the instruction's real result.
+enum Trial : uint8_t { kCleared, kSet, kLarge, kLargeNegative, kNoise, kInverseNoise, kMatched, kAsItIs };
 
-void set_up(const Subject& subject, Trial trial, Registers& registers) {
+uint32_t noise(uint32_t x) {
+  x *= 0x9E3779B1;
+  return (x ^ x >> 15) * 0x85EBCA6B >> 16 ^ x;
+}
+
+// In kInverseNoise every other subject is inverted, so that two undefined bits always differ in some trial.
+void set_up(const Subject& subject, Trial trial, bool is_odd, Registers& registers) {
+  // 0x7B is large and finite at the top of every format.
+  constexpr std::array<uint32_t, 8> kPatterns{0, ~0U, 0x7B7B7B7B, 0xFBFBFBFB};
+  const uint32_t pattern = trial == kInverseNoise && is_odd ? ~0U : kPatterns[trial];
+  const uint32_t noisy = trial == kNoise || trial == kInverseNoise ? ~0U : 0, replaced = trial < kMatched ? ~0U : 0;
   uint32_t* values = subject.in(registers);
-  const int width = subject.width();
-  const uint32_t cleared = trial <= kSet ? ~0U : 0, flipped = trial == kSet ? ~0U : 0;
-  const uint32_t scrambled = trial == kScrambled ? ~0U : 0, salt = subject.reg * kLanes;
+  const int width = subject.width(), first = subject.reg * kLanes;
   for (int lane = 0; lane < width; ++lane) {
-    // The top exponent bits differ, so that from the poison comes a finite number in every format.
-    const uint32_t noise = (((salt + lane) * 0x9E3779B1U >> 3 & 0x9FFF9FFF) | 0x20002000) & scrambled;
-    const uint32_t undefined = subject.undefined[lane];
-    values[lane] = (subject.before[lane] & ~(undefined & cleared)) ^ (undefined & (flipped | noise));
+    const uint32_t before = subject.before[lane], bits = pattern ^ (noise(first + lane) & noisy);
+    values[lane] = before ^ ((before ^ bits) & subject.undefined[lane] & replaced);
   }
+}
+
+// No pattern makes a compare come out equal, so each side's undefined bits take the other side's values.
+void match_sides(const Instruction& in, Registers& registers) {
+  for (const int side : {0, 1}) {
+    const Operand &own = in.source(side), &other = in.source(1 - side);
+    for (int dword = 0; dword < own.count; ++dword) {
+      const Lanes undefined = registers.undefined_bits(own.reg + dword);
+      for_each_lane(registers.undefined_lanes(own.reg + dword), [&](int lane) {
+        const uint32_t wanted =
+            other.is_vector() ? registers.vector(other.reg + dword)[lane] : registers.read(other) >> 32 * dword;
+        uint32_t& value = own.is_vector() ? registers.vector(own.reg + dword)[lane] : registers.scalar(own.reg + dword);
+        value ^= (value ^ wanted >> other.shift << own.shift) & undefined[lane];
+      });
+    }
+  }
+}
+
+bool is_needed(Trial trial, const Instruction& in) {
+  if (trial == kMatched) return (in.traits & kCompares) != 0;
+  // A sum of products is slow, and zeros against NaN or -6 show all that it depends on.
+  return in.opcode->unit != Unit::kMatrix || trial <= kSet || trial == kAsItIs;
 }
 
 void note_result(Subject& subject, Trial trial, Registers& registers) {
@@ -90,35 +120,50 @@ void note_result(Subject& subject, Trial trial, Registers& registers) {
   for (int lane = 0; lane < width; ++lane) subject.changed[lane] |= values[lane] ^ subject.first_result[lane];
 }
 
-void run_trials(Wave& wave, const Instruction& in) {
-  Registers& registers = wave.registers;
-  std::array<Subject, 8 * std::tuple_size_v<decltype(in.spans)>> storage;
+using Subjects = std::array<Subject, 8 * std::tuple_size_v<decltype(Instruction::spans)>>;
+
+// The registers that the instruction writes, or that hold undefined bits, each once.
+std::span<Subject> list_subjects(const Instruction& in, Registers& registers, Subjects& storage) {
   Subject* end = storage.data();
   for_each_register(in, [&](int reg, bool is_written) {
     if (!is_written && registers.undefined_lanes(reg) == 0) return;
+    if (Subject* listed = std::ranges::find(storage.data(), end, reg, &Subject::reg); listed != end) {
+      listed->is_written |= is_written;
+      return;
+    }
     Subject& subject = *end++;
     subject.reg = reg;
     subject.is_written = is_written;
     subject.undefined = registers.undefined_bits(reg);
     std::copy_n(subject.in(registers), subject.width(), subject.before.begin());
   });
+  return {storage.data(), end};
+}
 
+void run_trials(Wave& wave, const Instruction& in) {
+  Registers& registers = wave.registers;
+  Subjects storage;
+  const std::span<Subject> subjects = list_subjects(in, registers, storage);
   const uint64_t next_pc = wave.pc;
-  std::array<uint64_t, 4> paths{};
-  for (const Trial trial : {kCleared, kSet, kScrambled, kAsItIs}) {
-    for (Subject* subject = storage.data(); subject != end; ++subject) set_up(*subject, trial, registers);
+  std::pair<uint64_t, bool> first_path;
+  bool decides_path = false;
+  for (const Trial trial : {kCleared, kSet, kLarge, kLargeNegative, kNoise, kInverseNoise, kMatched, kAsItIs}) {
+    if (!is_needed(trial, in)) continue;
+    for (size_t i = 0; i < subjects.size(); ++i) set_up(subjects[i], trial, i % 2 == 1, registers);
+    if (trial == kMatched) match_sides(in, registers);
     wave.pc = next_pc;
     wave.has_doubts = false;
     in.opcode->run(wave, in);
-    paths[trial] = wave.pc * 2 + static_cast<uint64_t>(wave.skips_vectors);
-    for (Subject* subject = storage.data(); subject != end; ++subject) {
-      if (subject->is_written) note_result(*subject, trial, registers);
+    if (trial == kCleared) first_path = {wave.pc, wave.skips_vectors};
+    decides_path |= first_path != std::pair(wave.pc, wave.skips_vectors);
+    for (Subject& subject : subjects) {
+      if (subject.is_written) note_result(subject, trial, registers);
     }
   }
-  for (Subject* subject = storage.data(); subject != end; ++subject) {
-    if (subject->is_written) registers.set_undefined(subject->reg, subject->changed.data());
+  for (const Subject& subject : subjects) {
+    if (subject.is_written) registers.set_undefined(subject.reg, subject.changed.data());
   }
-  if (std::ranges::count(paths, paths[0]) != 4 && wave.should_report(Fault::kUndefinedData)) {
+  if (decides_path && wave.should_report(Fault::kUndefinedData)) {
     wave.report(Fault::kUndefinedData, wave.first_active_lane(), "undefined data decides a branch");
   }
 }
