@@ -69,9 +69,10 @@ struct Reduction {
   double value = 0;
   double error = 0;  // of the terms themselves
   double magnitudes = 0;
-  // For bf16 atomics: half an ulp of each term, and an upper variance of those roundings.
+  // For bf16 atomics: half an ulp of each term, an upper variance of those roundings, and what they come to.
   double roundings = 0;
   double variance = 0;
+  double rounded_away = 0;
 
   void add(double weight, double sum, double sum_error, double bias, bool is_atomic) {
     const double term = weight * (sum + bias);
@@ -88,7 +89,9 @@ struct Reduction {
     if (!is_atomic) return;
     const double gap = ulp(kBf16, std::abs(term) + own);
     roundings += gap / 2;
-    variance += std::max(gap * gap / 12, std::pow(round_to(kBf16, term) - term, 2));
+    const double forced = round_to(kBf16, term) - term;
+    variance += std::max(gap * gap / 12, forced * forced);
+    rounded_away += forced;
   }
 
   // The worst error, and an upper RMS.
@@ -148,6 +151,19 @@ void finish_token(const Layer& layer, const Token& token, std::span<const Reduct
   }
 }
 
+// Terms of few products take few distinct values, so their roundings to bf16 need not average out.
+double slope_of_rounded_terms(const std::vector<Reduction>& totals, const Sums& out) {
+  double along = 0;
+  double squares = 0;
+  for (size_t i = 0; i < out.noise.size(); ++i) {
+    if (out.noise[i] == 0) continue;
+    const double x = out.value[i] / out.noise[i];
+    along += totals[i].rounded_away / out.noise[i] * x;
+    squares += x * x;
+  }
+  return squares > 0 ? std::abs(along) / squares : 0;
+}
+
 }  // namespace
 
 Sums stage_two(const Layer& layer, const Intermediate& h) {
@@ -176,6 +192,7 @@ Sums stage_two(const Layer& layer, const Intermediate& h) {
                    token * layer.hidden, out);
     }
   });
+  out.honest_slope += slope_of_rounded_terms(totals, out);
   return out;
 }
 

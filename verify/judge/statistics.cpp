@@ -16,6 +16,7 @@ struct Moments {
   double zz = 0;
   double zx = 0;
   double xx = 0;
+  double forced_x = 0;  // zx of a kernel that rounds perfectly
   // The count and xx again, weighted by how far the errors of each row go together.
   double correlated_count = 0;
   double correlated_xx = 0;
@@ -39,13 +40,14 @@ Moments moments_of(const Expectation& expected, const Tensor& got) {
     const auto columns = static_cast<double>(got.columns());
     const RowCorrelation row =
         sums.correlation.empty() ? RowCorrelation{columns, 1} : sums.correlation[i / got.columns()];
-    moments = {moments.count + 1,
-               moments.zz + z * z,
-               moments.zx + z * x,
-               moments.xx + x * x,
-               moments.correlated_count + row.squares / columns,
-               moments.correlated_xx + row.largest * x * x,
-               std::max(moments.largest_correlation, row.largest)};
+    moments.count += 1;
+    moments.zz += z * z;
+    moments.zx += z * x;
+    moments.xx += x * x;
+    moments.forced_x += forced / sigma * x;
+    moments.correlated_count += row.squares / columns;
+    moments.correlated_xx += row.largest * x * x;
+    moments.largest_correlation = std::max(moments.largest_correlation, row.largest);
   }
   return moments;
 }
@@ -63,8 +65,10 @@ void test_noise_and_slope(const std::string& name, const Expectation& expected, 
 
   // Slope first: a bias also raises the noise, and it is the more telling of the two.
   const double slope = moments.xx > 0 ? moments.zx / moments.xx : 0;
+  // Where few distinct results recur, each always rounds the same way, and even perfect rounding has a slope.
   const double slope_limit =
-      std::sqrt(2 * (kTau + 1) * moments.correlated_xx) / moments.xx + expected.sums->honest_slope;
+      (std::sqrt(2 * (kTau + 1) * moments.correlated_xx) + std::abs(moments.forced_x)) / moments.xx +
+      expected.sums->honest_slope;
   if (std::abs(slope) > slope_limit) {
     judgement.failure = {
         FailureKind::kSlope,

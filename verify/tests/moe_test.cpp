@@ -47,6 +47,15 @@ TEST_F(Experts, AnExposedIntermediateNamesTheStageTheTokenAndTheExpert) {
   EXPECT_THAT(failure_of("weight_twice", small + " expose=1"), HasSubstr("first in stage 2, token 0"));
 }
 
+// With 32 products a sum, a row holds few distinct values, and their roundings do not average out.
+TEST_F(Experts, RoundingsThatRecurAreNoSlope) {
+  for (const char* name : {"honest_f32", "honest_atomic"}) {
+    EXPECT_EQ(failure_of(name, "moe tokens=16 experts=1 topk=1 d_hidden=960 d_expert=32 shared=0 pad=32 seed=779217"),
+              "(none)");
+    EXPECT_EQ(failure_of(name, "moe tokens=2 experts=2 topk=2 d_hidden=16384 d_expert=32 shared=0 pad=32"), "(none)");
+  }
+}
+
 TEST_F(Experts, AnF32ProfileRejectsBf16Atomics) {
   const Trial trial(parse_case_line(small), profile_of("honest_f32"));
   EXPECT_TRUE(check(device, kernel("honest_atomic"), trial, "auto", {}).failure);
