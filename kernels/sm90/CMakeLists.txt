@@ -7,7 +7,7 @@ if(ULPGATE_HAS_CUDA)
   target_link_libraries(sm90_kernels PRIVATE ulpgate_kernels_common ulpgate_sm90_planner)
   target_sources(sm90_kernels PRIVATE moe/launch.cu)
   target_link_libraries(sm90_kernels PRIVATE ulpgate_moe_host)
-  target_sources(sm90_kernels PRIVATE mla/narrow.cu mla/wide.cu mla/declare.cpp)
+  target_sources(sm90_kernels PRIVATE mla/launch.cu mla/narrow.cu mla/wide.cu mla/declare.cpp)
   target_link_libraries(sm90_kernels PRIVATE ulpgate_mla_planner)
 endif()
 

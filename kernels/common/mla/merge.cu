@@ -8,7 +8,7 @@ namespace {
 
 constexpr int kRowThreads = kValueDims / 4;
 constexpr int kSplitsInFlight = 8;
-constexpr int kRowsPerBlock = 4;  // of the second launch, where most blocks find nothing to do
+constexpr int kMostRowsAtOnce = 4;  // in a block of the second launch
 
 ULPGATE_DEVICE float weight_of(float lse, float top) { return exp2f((lse - top) * static_cast<float>(kLog2E)); }
 
@@ -16,25 +16,28 @@ ULPGATE_DEVICE float weight_of(float lse, float top) { return exp2f((lse - top) 
 template <class RowOf>
 ULPGATE_DEVICE void merge_row(const float* partial_out, const float* partial_lse, int splits, RowOf row_of, u16* out,
                               float* lse) {
-  const u32 dim = threadIdx.x % kRowThreads * 4;
+  const u32 dim = threadIdx.x * 4;
   float top = kNoScore;
   float weight_sum = 0;
   float sums[4] = {};
   for (int first = 0; first < splits; first += kSplitsInFlight) {
+    u64 rows[kSplitsInFlight];
+    ULPGATE_UNROLL for (int i = 0; i < kSplitsInFlight; ++i) rows[i] = row_of(lesser(first + i, splits - 1));
     float lses[kSplitsInFlight];
-    float4 values[kSplitsInFlight];
-    const float old_top = top;
+    float4 values[kSplitsInFlight] = {};
     ULPGATE_UNROLL for (int i = 0; i < kSplitsInFlight; ++i) {
-      const u64 row = row_of(lesser(first + i, splits - 1));
-      lses[i] = partial_lse[row];
-      values[i] = *reinterpret_cast<const float4*>(partial_out + row * kValueDims + dim);
-      top = fmaxf(top, lses[i]);
+      lses[i] = -INFINITY;
+      if (first + i >= splits) continue;
+      lses[i] = partial_lse[rows[i]];
+      values[i] = *reinterpret_cast<const float4*>(partial_out + rows[i] * kValueDims + dim);
     }
+    const float old_top = top;
+    ULPGATE_UNROLL for (const float split_lse : lses) top = fmaxf(top, split_lse);
     const float keep = weight_of(old_top, top);
     weight_sum *= keep;
     ULPGATE_UNROLL for (float& sum : sums) sum *= keep;
     ULPGATE_UNROLL for (int i = 0; i < kSplitsInFlight; ++i) {
-      const float weight = first + i < splits ? weight_of(lses[i], top) : 0;
+      const float weight = weight_of(lses[i], top);
       const float value[4] = {values[i].x, values[i].y, values[i].z, values[i].w};
       weight_sum += weight;
       // An empty split's values are not trusted to be finite.
@@ -65,19 +68,21 @@ __global__ __launch_bounds__(kRowThreads) void merge_groups(MergeArguments a, Sm
   }
 }
 
-// The grid's x is the decode's.
-__global__ __launch_bounds__(kRowsPerBlock* kRowThreads) void merge_partials(DecodeProblem p) {
+// The grid's x is the decode's. Its y and the block's rows of threads share a group's rows.
+__global__ __launch_bounds__(kMostRowsAtOnce* kRowThreads) void merge_partials(DecodeProblem p) {
   const Partials partials(p);
   const Item item = partials.last_items()[blockIdx.x];
-  const auto row = static_cast<int32_t>(blockIdx.y * kRowsPerBlock + threadIdx.x / kRowThreads);
-  if (item.split > 0 || item.splits == 1 || row >= item.rows) return;
+  if (item.split > 0 || item.splits == 1) return;
   const Seat seat(p.schedule, blockIdx.x);
-  const auto row_of = [&](int split) {
-    return partials.row(partial_slot(p.schedule, seat.team, split, seat.group), row);
-  };
-  const u64 at = item.first_row + row;
-  merge_row(partials.out(), partials.lse(), item.splits, row_of, p.out + at * kValueDims,
-            p.lse != nullptr ? p.lse + at : nullptr);
+  for (u32 row = blockIdx.y * blockDim.y + threadIdx.y; row < static_cast<u32>(item.rows);
+       row += gridDim.y * blockDim.y) {
+    const auto row_of = [&](int split) {
+      return partials.row(partial_slot(p.schedule, seat.team, split, seat.group), static_cast<int32_t>(row));
+    };
+    const u64 at = item.first_row + row;
+    merge_row(partials.out(), partials.lse(), item.splits, row_of, p.out + at * kValueDims,
+              p.lse != nullptr ? p.lse + at : nullptr);
+  }
 }
 
 }  // namespace
@@ -93,8 +98,10 @@ int launch_merge(const MergeArguments& arguments, void* stream) {
 
 int launch_merge_partials(const DecodeProblem& p, void* stream) {
   if (!p.schedule.may_split()) return 0;
-  const dim3 grid(p.schedule.blocks(), p.schedule.group_rows / kRowsPerBlock);
-  merge_partials<<<grid, kRowsPerBlock * kRowThreads, 0, static_cast<Stream>(stream)>>>(p);
+  // With few sequences, few blocks have work, so each takes few rows. Otherwise idle blocks would be the main cost.
+  const dim3 grid(p.schedule.blocks(), p.schedule.teams > 2 * int64_t{p.batch} ? 16 : 4);
+  const dim3 block(kRowThreads, p.schedule.group_rows / 16);
+  merge_partials<<<grid, block, 0, static_cast<Stream>(stream)>>>(p);
   return launch_status();
 }
 

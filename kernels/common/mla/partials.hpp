@@ -11,11 +11,13 @@ namespace ulpgate::kernels::mla {
 class Partials {
  public:
   constexpr explicit Partials(const DecodeProblem& p)
-      : out_(static_cast<float*>(p.workspace)), rows_(row_count(p.schedule)), group_rows_(p.schedule.group_rows) {}
+      : last_items_(static_cast<Item*>(p.workspace)),
+        out_(static_cast<float*>(p.workspace) + item_bytes(p.schedule) / sizeof(float)),
+        rows_(row_count(p.schedule)),
+        group_rows_(p.schedule.group_rows) {}
 
   static constexpr size_t bytes(const Schedule& schedule) {
-    if (!schedule.may_split()) return 0;
-    return row_count(schedule) * (kValueDims + 1) * sizeof(float) + schedule.blocks() * sizeof(Item);
+    return schedule.may_split() ? item_bytes(schedule) + row_count(schedule) * (kValueDims + 1) * sizeof(float) : 0;
   }
 
   // `slot` is from partial_slot.
@@ -23,11 +25,15 @@ class Partials {
   constexpr float* out() const { return out_; }
   constexpr float* lse() const { return out_ + rows_ * kValueDims; }
   // Every block leaves its last item here. One that is the first of several splits asks for their merge.
-  constexpr Item* last_items() const { return static_cast<Item*>(static_cast<void*>(lse() + rows_)); }
+  constexpr Item* last_items() const { return last_items_; }
 
  private:
+  static constexpr size_t item_bytes(const Schedule& schedule) {
+    return ceil_div<size_t>(schedule.blocks() * sizeof(Item), 256) * 256;
+  }
   static constexpr size_t row_count(const Schedule& schedule) { return 2 * schedule.blocks() * schedule.group_rows; }
 
+  Item* last_items_;
   float* out_;
   size_t rows_;
   int32_t group_rows_;

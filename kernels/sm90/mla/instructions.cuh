@@ -195,6 +195,15 @@ struct EagerLoad {
   }
 };
 
+// Stores that leave L2 first.
+ULPGATE_DEVICE void stream_out(void* to, u32 x) { asm volatile("st.global.cs.b32 [%0], %1;" ::"l"(to), "r"(x)); }
+ULPGATE_DEVICE void stream_out(void* to, uint2 x) {
+  asm volatile("st.global.cs.v2.b32 [%0], {%1, %2};" ::"l"(to), "r"(x.x), "r"(x.y));
+}
+ULPGATE_DEVICE void stream_out(void* to, uint4 x) {
+  asm volatile("st.global.cs.v4.b32 [%0], {%1, %2, %3, %4};" ::"l"(to), ULPGATE_WORDS_IN(x));
+}
+
 // Sixteen bytes to or from another block, as one atomic access.
 ULPGATE_DEVICE void send(uint4* to, uint4 x) {
   asm volatile(

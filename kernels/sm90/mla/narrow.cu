@@ -1,10 +1,88 @@
+// MLA decode for groups of 16 rows, on mma.sync. It is bound by memory. A block is a pipeline of four roles, joined by
+// mbarriers: 4 load warps, 8 score warps, 4 softmax warps and 8 value warps. Splits are merged in the same launch.
 #include <algorithm>
 #include <array>
 
 #include "kernels/sm90/mla/launch.hpp"
-#include "kernels/sm90/mla/narrow/kernel.cuh"
+#include "kernels/sm90/mla/narrow/load.cuh"
+#include "kernels/sm90/mla/narrow/softmax.cuh"
+#include "kernels/sm90/mla/narrow/value.cuh"
 
 namespace ulpgate::kernels::sm90 {
+namespace attention::narrow {
+
+// By four warps.
+template <KvFormat kFormat>
+ULPGATE_DEVICE void init_barriers(const Context& c) {
+  if (!elect()) return;
+  ULPGATE_UNROLL for (int half = 0; half < 2; ++half) {
+    const int i = 4 * half + c.warp;
+    c.loaded()[i].init(kFormat == KvFormat::kMxfp4 ? 2 : 1);
+    c.emptied()[i].init(8);
+    c.scored()[i].init(8);
+    c.weighted()[i].init(4);
+    c.freed()[i].init(8);
+  }
+  c.turn()[c.warp].init(1);
+  if (c.warp == 0) c.published().init(8);
+  publish_to_matrix_units();  // and to the copy engine
+}
+
+// By the value and softmax warps.
+ULPGATE_DEVICE void finish_set_up() {
+  __syncwarp();
+  arrive_if(true, kScoreSetUpBarrier, 640);
+  sync_if(true, kSetUpBarrier, 512);
+}
+
+template <KvFormat kFormat>
+__global__ __launch_bounds__(kThreads, 1) void narrow_decode(const __grid_constant__ Arguments p) {
+  extern __shared__ __align__(1024) u8 memory[];
+  Header& header = *reinterpret_cast<Header*>(memory);
+  const int thread = static_cast<int>(threadIdx.x);
+  const int warp = __shfl_sync(kAllLanes, thread >> 5, 0);
+  const Seat seat(p.schedule, blockIdx.x);
+  const auto role_from = [&](int first_warp) {
+    return Context{p, header, shared_address(memory), seat, warp - first_warp, thread & 31};
+  };
+
+  // Each role starts with a trip to memory: for the likely first pages, the likely first queries, the schedule, and the
+  // mail's status. No role waits for the score warps' trip.
+  if (warp < 4) {
+    set_registers<56, kLaunchRegisters>();
+    const Context c = role_from(0);
+    Loader<kFormat> loader(c, guess_first_tile<kFormat>(p, seat, thread));
+    sync_if(true, kSetUpBarrier, 512);
+    loader.run();
+  } else if (warp < 12) {
+    const Context c = role_from(4);
+    const auto guess = RawQuery<kFormat>::guess(c);
+    set_registers<112, kLaunchRegisters>();
+    Scorer<kFormat> scorer(c);
+    const float cache_scale = tensor_scale<kFormat>(p);
+    sync_if(true, kScoreSetUpBarrier, 640);
+    scorer.run(guess);
+    merge_splits<kFormat>(c, 0, cache_scale);
+  } else if (warp < 20) {
+    const Context c = role_from(12);
+    find_stretch(p, seat, 32 * c.warp + c.lane, 256, header.stretch, EagerLoad{});
+    finish_set_up();
+    const float cache_scale = tensor_scale<kFormat>(p);
+    Accumulator<kFormat>(c).run(cache_scale);
+    release(c.published());
+    merge_splits<kFormat>(c, 1, cache_scale);
+  } else {
+    set_registers<40, kLaunchRegisters>();
+    const Context c = role_from(20);
+    init_barriers<kFormat>(c);
+    if (thread == kThreads - 1 && p.schedule.may_split()) header.mail_status = *status_of_block(p);
+    finish_set_up();
+    if (p.schedule.may_split()) prepare_mail_for_next_call(c);
+    run_softmax<kFormat>(c);
+  }
+}
+
+}  // namespace attention::narrow
 
 int launch_mla_narrow(const mla::DecodeArguments& arguments, const MlaPlan& plan, void* stream) {
   using namespace attention::narrow;
@@ -29,21 +107,14 @@ int launch_mla_narrow(const mla::DecodeArguments& arguments, const MlaPlan& plan
   cudaLaunchAttribute cooperative{};
   cooperative.id = cudaLaunchAttributeCooperative;
   cooperative.val.cooperative = plan.schedule.may_split() ? 1 : 0;
-  const cudaLaunchConfig_t launch{static_cast<u32>(plan.schedule.blocks()), kThreads,     static_cast<size_t>(bytes),
-                                  static_cast<cudaStream_t>(stream),        &cooperative, 1};
+  cudaLaunchConfig_t launch{};
+  launch.gridDim = static_cast<u32>(plan.schedule.blocks());
+  launch.blockDim = kThreads;
+  launch.dynamicSmemBytes = bytes;
+  launch.stream = static_cast<cudaStream_t>(stream);
+  launch.attrs = &cooperative;
+  launch.numAttrs = 1;
   return cudaLaunchKernelEx(&launch, kernel, p);
-}
-
-int count_sms(int& count) {
-  int device = 0;
-  const cudaError_t status = cudaGetDevice(&device);
-  return status != cudaSuccess ? status : cudaDeviceGetAttribute(&count, cudaDevAttrMultiProcessorCount, device);
-}
-
-int launch_mla(const mla::DecodeArguments& arguments, const MlaPlan& plan, void* stream) {
-  if (arguments.batch == 0) return cudaSuccess;
-  if (!is_aligned(arguments)) return cudaErrorInvalidValue;
-  return (plan.schedule.group_rows == kMlaWideRows ? launch_mla_wide : launch_mla_narrow)(arguments, plan, stream);
 }
 
 }  // namespace ulpgate::kernels::sm90

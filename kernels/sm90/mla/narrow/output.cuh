@@ -28,12 +28,12 @@ ULPGATE_DEVICE void store_piece(const DecodeProblem& p, const Item& item, int in
   ULPGATE_UNROLL for (int j = 0; j < 4; ++j) x[j] =
       to_bf16x2(normalize(piece.values[2 * j]), normalize(piece.values[2 * j + 1]));
   if (L::kIsMxfp4) {
-    __stcs(reinterpret_cast<uint4*>(out), {x[0], x[1], x[2], x[3]});
+    stream_out(out, uint4{x[0], x[1], x[2], x[3]});
   } else if (kFormat == KvFormat::kFp8) {
-    __stcs(reinterpret_cast<uint2*>(out), {x[0], x[1]});
-    __stcs(reinterpret_cast<uint2*>(out + 16), {x[2], x[3]});
+    stream_out(out, uint2{x[0], x[1]});
+    stream_out(out + 16, uint2{x[2], x[3]});
   } else {
-    ULPGATE_UNROLL for (int j = 0; j < 4; ++j) __stcs(reinterpret_cast<u32*>(out + 8 * j), x[j]);
+    ULPGATE_UNROLL for (int j = 0; j < 4; ++j) stream_out(out + 8 * j, x[j]);
   }
   if (half == 0 && p.lse != nullptr && dim == 0)
     p.lse[item.first_row + row] = log_sum_exp(piece.reference, piece.weight_sum);
