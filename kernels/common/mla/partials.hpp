@@ -12,12 +12,12 @@ class Partials {
  public:
   constexpr explicit Partials(const DecodeProblem& p)
       : last_items_(static_cast<Item*>(p.workspace)),
-        out_(static_cast<float*>(p.workspace) + item_bytes(p.schedule) / sizeof(float)),
+        out_(static_cast<float*>(p.workspace) + item_words(p.schedule)),
         rows_(row_count(p.schedule)),
         group_rows_(p.schedule.group_rows) {}
 
   static constexpr size_t bytes(const Schedule& schedule) {
-    return schedule.may_split() ? item_bytes(schedule) + row_count(schedule) * (kValueDims + 1) * sizeof(float) : 0;
+    return schedule.may_split() ? (item_words(schedule) + row_count(schedule) * (kValueDims + 1)) * sizeof(float) : 0;
   }
 
   // `slot` is from partial_slot.
@@ -28,8 +28,8 @@ class Partials {
   constexpr Item* last_items() const { return last_items_; }
 
  private:
-  static constexpr size_t item_bytes(const Schedule& schedule) {
-    return ceil_div<size_t>(schedule.blocks() * sizeof(Item), 256) * 256;
+  static constexpr size_t item_words(const Schedule& schedule) {
+    return ceil_div<size_t>(schedule.blocks() * sizeof(Item), 256) * 64;
   }
   static constexpr size_t row_count(const Schedule& schedule) { return 2 * schedule.blocks() * schedule.group_rows; }
 

@@ -113,19 +113,4 @@ struct alignas(16) TiledLayout {
   static ULPGATE_DEVICE u32 raw_offset(u32 lane) { return lane * 64 ^ lane / 2 % (kLineBytes / 16) * 16; }
 };
 
-// A place in a ring of kSize slots, and the parity of its lap.
-template <u32 kSize>
-struct RingPosition {
-  u32 slot = 0;
-  u32 parity = 0;
-
-  ULPGATE_DEVICE void advance(u32 slots = 1) {
-    slot += slots;
-    if (slot >= kSize) {
-      slot -= kSize;
-      parity ^= 1;
-    }
-  }
-};
-
 }  // namespace ulpgate::kernels::sm90

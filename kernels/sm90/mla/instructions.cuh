@@ -224,21 +224,6 @@ ULPGATE_DEVICE uint4 poll(const uint4* from) {
   return r;
 }
 
-// A place in a ring of barriers, and the parity of its present phase.
-template <int kSize>
-struct Ring {
-  int index = 0;
-  u32 parity = 0;
-
-  ULPGATE_DEVICE void advance(int steps = 1) {
-    index += steps;
-    if (index >= kSize) {
-      index -= kSize;
-      parity ^= 1;
-    }
-  }
-};
-
 }  // namespace ulpgate::kernels::sm90::attention
 
 #undef ULPGATE_WORDS_OUT

@@ -51,6 +51,25 @@ struct Barrier {
   }
 };
 
+// A place in a ring of kSize slots, and the parity of its lap.
+template <u32 kSize>
+struct RingPosition {
+  u32 slot = 0;
+  u32 parity = 0;
+
+  ULPGATE_DEVICE void advance(u32 slots = 1) {
+    slot += slots;
+    if (slot >= kSize) {
+      slot -= kSize;
+      parity ^= 1;
+    }
+  }
+  // Before the first lap, that is a phase which counts as complete.
+  ULPGATE_DEVICE RingPosition back(u32 slots) const {
+    return slot < slots ? RingPosition{slot + kSize - slots, parity ^ 1} : RingPosition{slot - slots, parity};
+  }
+};
+
 // Between Barrier::init and cluster_arrive, so that peers may use the barriers.
 ULPGATE_DEVICE void publish_barriers() { asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory"); }
 ULPGATE_DEVICE void cluster_arrive() { asm volatile("barrier.cluster.arrive.relaxed.aligned;" ::: "memory"); }

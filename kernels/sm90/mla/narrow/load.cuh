@@ -71,7 +71,11 @@ class Loader {
 
  public:
   ULPGATE_DEVICE Loader(const Context& c, Guess guess)
-      : c_(c), reader_(c.p.schedule.groups.divisor == 1), guess_(guess), ring_{c.warp}, tile_(c.warp) {}
+      : c_(c),
+        reader_(c.p.schedule.groups.divisor == 1),
+        guess_(guess),
+        ring_{static_cast<u32>(c.warp)},
+        tile_(c.warp) {}
 
   ULPGATE_DEVICE void run() {
     int first_tile = 0;
@@ -93,8 +97,8 @@ class Loader {
   }
 
   ULPGATE_DEVICE void load_tile(u32 row) {
-    const u32 stage = c_.base + L::kFirstStage + ring_.index * L::kStage;
-    const Barrier loaded = c_.loaded()[ring_.index];
+    const u32 stage = c_.base + L::kFirstStage + ring_.slot * L::kStage;
+    const Barrier loaded = c_.loaded()[ring_.slot];
     const u32 first_row = __shfl_sync(kAllLanes, row, 0);
     const bool is_consecutive = !any_lane(row != first_row + c_.lane);
     ScaleBytes scales;
@@ -126,10 +130,10 @@ class Loader {
 
   // For the stage to be empty, for an earlier tile to land, and for the tile before this one to be requested.
   ULPGATE_DEVICE void wait_for_turn(int in_flight) const {
-    if (tile_ >= L::kStages) c_.emptied()[ring_.index].wait(ring_.parity ^ 1);
+    if (tile_ >= L::kStages) c_.emptied()[ring_.slot].wait(ring_.parity ^ 1);
     if (tile_ >= in_flight) {
-      const int back = ring_.index - in_flight;
-      c_.loaded()[back < 0 ? back + L::kStages : back].wait(ring_.parity ^ (back < 0 ? 1 : 0));
+      const auto earlier = ring_.back(in_flight);
+      c_.loaded()[earlier.slot].wait(earlier.parity);
     }
     if (tile_ > 0) c_.turn()[c_.warp].wait(static_cast<u32>(tile_ - 1) / kLoadWarps % 2);
   }
@@ -138,7 +142,7 @@ class Loader {
 
   ULPGATE_DEVICE void write_multipliers(const ScaleBytes& scales, u32 to) const {
     const bool two_steps = any_lane(scales.has_large());
-    if (c_.lane == 0) c_.header.takes_two_steps[ring_.index] = two_steps ? 1 : 0;
+    if (c_.lane == 0) c_.header.takes_two_steps[ring_.slot] = two_steps ? 1 : 0;
     if (two_steps) {
       scales.write_multipliers<true>(to);
     } else {
@@ -149,7 +153,7 @@ class Loader {
   const Context& c_;
   Reader reader_;
   Guess guess_;
-  Ring<L::kStages> ring_;
+  RingPosition<L::kStages> ring_;
   int tile_;  // counted over all of the block's items
 };
 

@@ -46,12 +46,12 @@ class Scorer {
  private:
   ULPGATE_DEVICE void attend(const Item& item, const RawQuery<kFormat>& query) {
     take_query(query);
-    for (int left = item.end - item.begin; left > 0; left -= kTileTokens, stage_.advance(), slot_.advance()) {
+    for (int left = item.end - item.begin; left > 0; left -= kTileTokens, in_.advance(), out_.advance()) {
       wait_for_slot();
-      c_.loaded()[stage_.index].wait(stage_.parity);
+      c_.loaded()[in_.slot].wait(in_.parity);
       score_tile();
-      release(c_.scored()[slot_.index]);
-      if (L::kIsMxfp4) c_.emptied()[stage_.index].arrive_for_warp();
+      release(c_.scored()[out_.slot]);
+      if (L::kIsMxfp4) c_.emptied()[in_.slot].arrive_for_warp();
     }
   }
 
@@ -59,7 +59,7 @@ class Scorer {
 
   // The other formats have a slot for each stage, which is free once the stage has been loaded again.
   ULPGATE_DEVICE void wait_for_slot() const {
-    if (L::kIsMxfp4) c_.freed()[slot_.index].wait(slot_.parity ^ 1);
+    if (L::kIsMxfp4) c_.freed()[out_.slot].wait(out_.parity ^ 1);
   }
 
   // Each warp converts two rows and writes them as mma fragments; then each reads its half of all rows.
@@ -78,7 +78,7 @@ class Scorer {
         if (c_.lane == 0) c_.header.score_scales[2 * c_.warp + h] = static_cast<float>(query.score_scale * unscale);
       }
     }
-    const u32 area = c_.base + (L::kIsMxfp4 ? L::kFirstSlot + slot_.index * L::kSlot + L::kValues : L::kQuery);
+    const u32 area = c_.base + (L::kIsMxfp4 ? L::kFirstSlot + out_.slot * L::kSlot + L::kValues : L::kQuery);
     ULPGATE_UNROLL for (int k = 0; k < 3; ++k) {
       const u32 to = area + (k < 2 ? 9 * k + c_.g() : 9 * c_.g() + 8) * L::kQueryVector + c_.warp * 64 + c_.t() * 16;
       if (k == 2 && c_.g() >= 2) continue;
@@ -95,19 +95,19 @@ class Scorer {
   }
 
   ULPGATE_DEVICE void score_tile() const {
-    const u32 stage = stage_.index * L::kStage;
+    const u32 stage = in_.slot * L::kStage;
     const uint4 multipliers = L::kIsMxfp4 ? read_transposed(multipliers_ + stage) : uint4{};
     const uint4 first = read_shared(keys_ + stage);
-    const bool two_steps = L::kIsMxfp4 && c_.header.takes_two_steps[stage_.index] != 0;
+    const bool two_steps = L::kIsMxfp4 && c_.header.takes_two_steps[in_.slot] != 0;
     float4 s = two_steps ? products<true>(first, multipliers) : products<false>(first, multipliers);
     if (kFormat == KvFormat::kFp8) s = {s.x * scales_.x, s.y * scales_.x, s.z * scales_.y, s.w * scales_.y};
-    write_shared(scores_ + slot_.index * L::kSlot, bits(s));
+    write_shared(scores_ + out_.slot * L::kSlot, bits(s));
   }
 
   // Each piece is read while the one before it is multiplied. The rotary vector comes last.
   template <bool kTwoSteps>
   ULPGATE_DEVICE float4 products(uint4 piece, uint4 multipliers) const {
-    const u32 stage = stage_.index * L::kStage;
+    const u32 stage = in_.slot * L::kStage;
     float4 chains[2] = {};
     ULPGATE_UNROLL for (int i = 0; i < kPieces; ++i) {
       const uint4 next = i + 1 < kPieces ? read_shared(keys_ + stage + L::piece_of(0, i + 1) * 16)
@@ -131,7 +131,7 @@ class Scorer {
   }
 
   ULPGATE_DEVICE void accumulate(float4 (&chains)[2], int u, uint4 k) const {
-    if (L::kIsMxfp4 && u < 8) store_matrices(values_ + slot_.index * L::kSlot + u * 512, k);
+    if (L::kIsMxfp4 && u < 8) store_matrices(values_ + out_.slot * L::kSlot + u * 512, k);
     multiply<kFormat>(chains[0], q_[2 * u], k.x, k.y);
     multiply<kFormat>(chains[1], q_[2 * u + 1], k.z, k.w);
   }
@@ -143,8 +143,8 @@ class Scorer {
   u32 multipliers_ = 0;
   u32 scores_ = 0;
   u32 values_ = 0;
-  Ring<L::kStages> stage_;
-  Ring<L::kSlots> slot_;
+  RingPosition<L::kStages> in_;  // of stages
+  RingPosition<L::kSlots> out_;
   uint4 q_[18] = {};
   float2 scales_{};
 };

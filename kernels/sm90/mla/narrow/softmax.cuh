@@ -15,13 +15,13 @@ ULPGATE_DEVICE void run_softmax(const Context& c) {
   const u32 scores = pinned(c.base + L::kFirstSlot + g * L::kScoreRow + in_chunk * 64 + c.t() * 16);
   const u32 weights = pinned(c.base + L::kFirstSlot + L::kWeights + (in_chunk >> 1) * L::kWeightStep + g * 64 +
                              c.t() * 16 + (in_chunk & 1) * 8);
-  Ring<L::kSlots> ring;
+  RingPosition<L::kSlots> ring;
   c.for_each_item([&](const Item& item) {
     RunningRow even{visible_end(c.p.schedule, item, c.seat.group, 2 * g) - item.begin};
     RunningRow odd{visible_end(c.p.schedule, item, c.seat.group, 2 * g + 1) - item.begin};
     for (int left = item.end - item.begin; left > 0; left -= kTileTokens, ring.advance()) {
-      const u32 slot = ring.index * L::kSlot;
-      c.scored()[ring.index].wait(ring.parity);
+      const u32 slot = ring.slot * L::kSlot;
+      c.scored()[ring.slot].wait(ring.parity);
       const uint4 x = read_shared(scores + slot);
       const uint4 y = read_shared(scores + slot + 8 * L::kScoreRow);
       const auto score = [&](int i) { return score_of(real(word(x, i)) + real(word(y, i)), scale); };
@@ -42,7 +42,7 @@ ULPGATE_DEVICE void run_softmax(const Context& c) {
         }
       }
       if (in_chunk == 0) write_shared(scores + slot, totals_of(even, odd));
-      release(c.weighted()[ring.index]);
+      release(c.weighted()[ring.slot]);
     }
   });
 }

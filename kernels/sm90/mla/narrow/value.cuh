@@ -31,13 +31,13 @@ class Accumulator {
       float4 sums[8] = {};
       uint4 totals = totals_of({}, {});
       for (int token = item.begin; token < item.end; token += kTileTokens, ring_.advance()) {
-        c_.weighted()[ring_.index].wait(ring_.parity);
-        const uint4 now = read_shared(totals_ + ring_.index * L::kSlot);
+        c_.weighted()[ring_.slot].wait(ring_.parity);
+        const uint4 now = read_shared(totals_ + ring_.slot * L::kSlot);
         follow_references(sums, totals, now, token == item.begin);
         totals = now;
         add_tokens(sums, 0);
         add_tokens(sums, 1);
-        release((L::kIsMxfp4 ? c_.freed() : c_.emptied())[ring_.index]);
+        release((L::kIsMxfp4 ? c_.freed() : c_.emptied())[ring_.slot]);
       }
       finish(item, sums, totals, cache_scale);
     });
@@ -46,9 +46,9 @@ class Accumulator {
  private:
   // Sixteen tokens: 2 `step` and the next of every chunk.
   ULPGATE_DEVICE void add_tokens(float4 (&sums)[8], int step) const {
-    const uint4 weights = read_shared(weights_ + ring_.index * L::kSlot + step * L::kWeightStep);
+    const uint4 weights = read_shared(weights_ + ring_.slot * L::kSlot + step * L::kWeightStep);
     const u32 from =
-        values_ + (L::kIsMxfp4 ? ring_.index * L::kSlot + step * 16384 : ring_.index * L::kStage + step * 2 * L::kRow);
+        values_ + (L::kIsMxfp4 ? ring_.slot * L::kSlot + step * 16384 : ring_.slot * L::kStage + step * 2 * L::kRow);
     ULPGATE_UNROLL for (int i = 0; i < (kFormat == KvFormat::kFp8 ? 2 : 4); ++i) {
       const uint4 x = read_transposed(from + i * (L::kIsMxfp4 ? 256 : 32));
       ULPGATE_UNROLL for (int j = 0; j < 4; j += 2) {
@@ -93,7 +93,7 @@ class Accumulator {
   u32 weights_ = 0;
   u32 totals_ = 0;
   u32 by_dimension_ = 0;
-  Ring<L::kSlots> ring_;
+  RingPosition<L::kSlots> ring_;
 };
 
 }  // namespace ulpgate::kernels::sm90::attention::narrow

@@ -44,7 +44,7 @@ struct Context {
   ULPGATE_DEVICE Barrier loaded() const { return {shared_address(shared.barriers[0])}; }
   ULPGATE_DEVICE Barrier weighted() const { return {shared_address(shared.barriers[1])}; }
   ULPGATE_DEVICE Barrier emptied() const { return {shared_address(shared.barriers[2])}; }
-  ULPGATE_DEVICE u32 stage(int index) const { return shared_address(shared.stages[index]); }
+  ULPGATE_DEVICE u32 stage(u32 index) const { return shared_address(shared.stages[index]); }
 
   // A thread's fragments are of this row and the eighth after it, and of columns 2t and 2t + 1 in every eight.
   ULPGATE_DEVICE int row() const { return (thread >> 5) * 16 + (thread >> 2 & 7); }

@@ -49,8 +49,8 @@ class Loader {
   }
 
   ULPGATE_DEVICE u32 empty_stage() const {
-    c_.emptied()[ring_.index].wait(ring_.parity ^ 1);
-    return c_.stage(ring_.index);
+    c_.emptied()[ring_.slot].wait(ring_.parity ^ 1);
+    return c_.stage(ring_.slot);
   }
 
   ULPGATE_DEVICE void copy_tiles(const Item& item) {
@@ -62,7 +62,7 @@ class Loader {
       ULPGATE_UNROLL for (int i = 0; i < 18; ++i) {
         copy_async(stage + vector_offset<kTileSlab>(token_, 4 * (i % 2) + c_.t()) + i / 2 * kTileSlab, from + 64 * i);
       }
-      arrive_after_copies(c_.loaded()[ring_.index]);
+      arrive_after_copies(c_.loaded()[ring_.slot]);
     }
   }
 
@@ -81,7 +81,7 @@ class Loader {
                        widen(now.pieces[i], half));
         }
       }
-      release(c_.loaded()[ring_.index]);
+      release(c_.loaded()[ring_.slot]);
     }
   }
 
@@ -107,7 +107,7 @@ class Loader {
   const Context& c_;
   Reader reader_;
   int token_;
-  Ring<kStages> ring_;
+  RingPosition<kStages> ring_;
 };
 
 }  // namespace ulpgate::kernels::sm90::attention::wide

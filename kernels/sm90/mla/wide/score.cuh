@@ -22,7 +22,7 @@ class Scorer {
       // just when the softmax leaves them idle.
       float4 sums[4] = {};
       u32 weights[8] = {};
-      Ring<kStages> at = ring_;
+      RingPosition<kStages> at = ring_;
       for (int token = item.begin; token < item.end; token += kTileTokens, at.advance()) {
         start_scores(sums, at);
         if (token != item.begin) pass_weights(rows, weights);
@@ -90,11 +90,11 @@ class Scorer {
     return {of_row(c_.row()), of_row(c_.row() + 8)};
   }
 
-  ULPGATE_DEVICE void start_scores(float4 (&sums)[4], Ring<kStages> at) const {
+  ULPGATE_DEVICE void start_scores(float4 (&sums)[4], RingPosition<kStages> at) const {
     // The last term is 0. Without it ptxas computes all 36 descriptors ahead of the loop, and spills them.
-    const u64 query = descriptor(shared_address(c_.shared.query) + (at.index & ~(kStages - 1)));
-    const u64 keys = descriptor(c_.stage(at.index));
-    c_.loaded()[at.index].wait(at.parity);
+    const u64 query = descriptor(shared_address(c_.shared.query) + (at.slot & ~(kStages - 1)));
+    const u64 keys = descriptor(c_.stage(at.slot));
+    c_.loaded()[at.slot].wait(at.parity);
     publish_to_matrix_units();  // the load warps' stores, which the barrier has just ordered before this
     pin(sums);
     wgmma_fence();
@@ -127,18 +127,18 @@ class Scorer {
     totals.w = bits(quad_sum(rows[1].sum));
 
     // The slot is free once the tile that last used it has left its stage.
-    const int back = ring_.index - kSlots;
-    c_.emptied()[back < 0 ? back + kStages : back].wait(ring_.parity ^ (back < 0 ? 1 : 0));
-    const int slot = ring_.index % kSlots;
+    const auto earlier = ring_.back(kSlots);
+    c_.emptied()[earlier.slot].wait(earlier.parity);
+    const u32 slot = ring_.slot % kSlots;
     c_.shared.weights[slot][0][c_.thread] = {w[0], w[1], w[2], w[3]};
     c_.shared.weights[slot][1][c_.thread] = {w[4], w[5], w[6], w[7]};
     if (c_.t() == 0) c_.shared.totals[slot][c_.thread >> 2] = totals;
-    release(c_.weighted()[ring_.index]);
+    release(c_.weighted()[ring_.slot]);
     ring_.advance();
   }
 
   const Context& c_;
-  Ring<kStages> ring_;
+  RingPosition<kStages> ring_;
 };
 
 }  // namespace ulpgate::kernels::sm90::attention::wide

@@ -45,14 +45,14 @@ ULPGATE_DEVICE void store_row(const Context& c, const Item& item, int half, int 
 
 template <KvFormat kFormat>
 ULPGATE_DEVICE void run_values(const Context& c, int half) {
-  Ring<kStages> ring;
+  RingPosition<kStages> ring;
   c.shared.stretch.for_each_item(c.p, c.seat.group, [&](const Item& item) {
     float4 sums[32] = {};
     uint4 totals = totals_of({}, {});
     for (int token = item.begin; token < item.end; token += kTileTokens, ring.advance()) {
-      const int slot = ring.index % kSlots;
-      const u64 values = descriptor(c.stage(ring.index) + half * 4 * kTileSlab);
-      c.weighted()[ring.index].wait(ring.parity);
+      const u32 slot = ring.slot % kSlots;
+      const u64 values = descriptor(c.stage(ring.slot) + half * 4 * kTileSlab);
+      c.weighted()[ring.slot].wait(ring.parity);
       const uint4 now = c.shared.totals[slot][c.thread >> 2];
       uint4 weights[2] = {c.shared.weights[slot][0][c.thread], c.shared.weights[slot][1][c.thread]};
       follow_references(sums, totals, now, token == item.begin);
@@ -66,7 +66,7 @@ ULPGATE_DEVICE void run_values(const Context& c, int half) {
       wgmma_commit();
       wgmma_wait<0>();
       pin(sums);
-      release(c.emptied()[ring.index]);
+      release(c.emptied()[ring.slot]);
     }
     ULPGATE_UNROLL for (int h = 0; h < 2; ++h) store_row<kFormat>(c, item, half, h, sums, totals);
   });
