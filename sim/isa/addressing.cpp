@@ -23,29 +23,41 @@ Addresses::Addresses(Wave& wave, const Instruction& in) {
   in.opcode->variant == kBuffer ? resolve_buffer(wave, in) : resolve_pointers(wave, in);
 }
 
+Lanes Addresses::low_halves() const {
+  Lanes halves;
+  std::ranges::copy(of_lane, halves.begin());
+  return halves;
+}
+
 void Addresses::resolve_buffer(Wave& wave, const Instruction& in) {
   Registers& registers = wave.registers;
   const uint64_t low = registers.pair(in.operands[kBase].reg), high = registers.pair(in.operands[kBase].reg + 2);
   if (wave.exec() != 0 && (low >> 63 != 0 || (high >> 55 & 1) != 0)) {
     wave.stop_unsupported("a buffer that is swizzled or adds the lane's number");
   }
-  const uint64_t base = low & 0xFFFFFFFFFFFF, stride = low >> 48 & 0x3FFF, records = high & 0xFFFFFFFF;
+  const uint64_t base = low & 0xFFFFFFFFFFFF;
+  const uint32_t stride = low >> 48 & 0x3FFF, records = high;
   const uint64_t scalar_offset = registers.read(in.operands[kScalarOffset]) & 0xFFFFFFFF;
   const uint32_t* indices = lanes_or_zeros(wave, in.operands[kAddress], in.has_index_register ? 0 : 2);
   const uint32_t* offsets = lanes_or_zeros(wave, in.operands[kAddress], in.has_index_register ? 1 : 0);
   const uint32_t size = in.opcode->access.bytes;
-  for_each_lane(wave.exec(), [&](int lane) {
-    const uint32_t offset = offsets[lane] + in.offsets[0];
-    of_lane[lane] = base + scalar_offset + offset + indices[lane] * stride;
-    if (in.has_index_register && stride != 0) {
-      bytes[lane] = indices[lane] < records ? size : 0;
-    } else if (offset + scalar_offset + size > records) {
-      bytes[lane] = bytes_in_range(offset + scalar_offset, size, records);
-      if (bytes[lane] != bytes_in_range(offset, size, records)) {
-        wave.stop_unsupported("a buffer access that only soffset puts out of range (sources disagree on its result)");
-      }
+  const uint32_t immediate = in.offsets[0];
+  const bool counts_indices = in.has_index_register && stride != 0;
+  const uint32_t end_offset = std::max<int64_t>(static_cast<int64_t>(records - scalar_offset - size + 1), 0);
+  Lanes is_cut;
+  for (int lane = 0; lane < kLanes; ++lane) {
+    const uint32_t offset = offsets[lane] + immediate;
+    of_lane[lane] = base + scalar_offset + offset + uint64_t{indices[lane]} * stride;
+    is_cut[lane] = static_cast<uint32_t>(counts_indices ? indices[lane] >= records : offset >= end_offset);
+  }
+  global = wave.exec();
+  for_each_lane(global & lanes_with(is_cut.data()), [&](int lane) {
+    const uint32_t offset = offsets[lane] + immediate;
+    bytes[lane] = counts_indices ? 0 : bytes_in_range(offset + scalar_offset, size, records);
+    if (!counts_indices && bytes[lane] != bytes_in_range(offset, size, records)) {
+      wave.stop_unsupported("a buffer access that only soffset puts out of range (sources disagree on its result)");
     }
-    global |= uint64_t{bytes[lane] != 0} << lane;
+    global &= ~(uint64_t{bytes[lane] == 0} << lane);
   });
 }
 

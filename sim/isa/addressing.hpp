@@ -15,6 +15,7 @@ struct Addresses {
   uint64_t global = 0, lds = 0, scratch = 0;  // the active lanes that access each
 
   Addresses(Wave& wave, const Instruction& in);
+  Lanes low_halves() const;
   uint64_t first_global() const { return of_lane[std::countr_zero(global)]; }
 
  private:

@@ -30,18 +30,21 @@ Values read_wide_side(Wave& wave, const Instruction& in) {
   const u32 side = in.opcode->variant;
   for (int i = 0; i < 2; ++i) {
     const u32* bits = read_lanes(wave, in, in.source(side == kTwoF32 ? i : 0), in.opcode->sources[0], spare);
-    for (int lane = 0; lane < kLanes; ++lane) {
-      const u32 x = bits[lane];
-      values[i * kLanes + lane] = side == kTwoF32 ? float_of(x) : side == kTwoF16 ? HalfPair{x}[i] : Bf16Pair{x}[i];
-    }
+    float* to = &values[i * kLanes];
+    if (side == kTwoF32) std::memcpy(to, bits, sizeof(Lanes));
+    if (side == kTwoF16) std::transform(bits, bits + kLanes, to, [=](u32 x) { return HalfPair{x}[i]; });
+    if (side == kTwoBf16) std::transform(bits, bits + kLanes, to, [=](u32 x) { return Bf16Pair{x}[i]; });
   }
   return values;
 }
 
 // What the hardware gives is unconfirmed for a scale of 255, a bf16 denormal, and most NaNs into fp4.
-bool is_unconfirmed(const ElementFormat& format, u32 side, u32 bits, u32 exponent) {
-  const bool loses_nan = (format.bits() == 4) & is_nan_bits(bits) & (bits >> 22 != 0x1FF);
-  return (exponent == 0xFF) | ((side == kTwoBf16) & (flush_bits(bits) != bits)) | loses_nan;
+// The result is 0 or 1.
+template <int kBits>
+u32 is_unconfirmed(u32 bits, u32 exponent, u32 is_bf16) {
+  const u32 size = bits & 0x7FFFFFFF;
+  const u32 loses_nan = u32{kBits == 4} & u32{size > 0x7F800000} & u32{bits >> 22 != 0x1FF};
+  return u32{exponent == 0xFF} | (is_bf16 & u32{size - 1 < 0x7FFFFF}) | loses_nan;
 }
 
 template <const ElementFormat& kFormat>
@@ -50,6 +53,8 @@ void run_narrowing(Wave& wave, const Instruction& in) {
   const Values values = read_wide_side(wave, in);
   const Lanes exponents = scale_exponents(wave, in, side == kTwoF32 ? 2 : 1);
   const bool saturates = (wave.mode & kModeSaturates) != 0;
+  constexpr u32 kCodeBits = 2 * kFormat.sign_bit() - 1;
+  const u32 is_bf16 = side == kTwoBf16 ? 1 : 0;
   WideLanes codes{};
   Lanes doubts{};
   for (int i = 0; i < 2; ++i) {
@@ -57,10 +62,11 @@ void run_narrowing(Wave& wave, const Instruction& in) {
     for (int lane = 0; lane < kLanes; ++lane) {
       const float value = values[i * kLanes + lane];
       const u32 bits = bits_of(value);
-      const double scaled = value * formats::power_of_two(127 - static_cast<int>(exponents[lane]));
-      const bool gives_six = kFormat.bits() == 4 && is_nan_bits(bits);
-      codes[lane] |= (gives_six ? 7 : formats::encode(kFormat, scaled, formats::Ties::kEven, saturates)) << at;
-      doubts[lane] |= is_unconfirmed(kFormat, side, bits, exponents[lane]) ? (2 * kFormat.sign_bit() - 1) << at : 0;
+      // Two factors, since 2^-127 is no normal number. What overflows or underflows here would in the format too.
+      const u32 half = exponents[lane] / 2;
+      const float scaled = value * float_of((191 - half) << 23) * float_of((190 + half - exponents[lane]) << 23);
+      codes[lane] |= narrow<kFormat>(scaled, saturates) << at;
+      doubts[lane] |= is_unconfirmed<kFormat.bits()>(bits, exponents[lane], is_bf16) * kCodeBits << at;
     }
   }
   for_each_lane(lanes_with(doubts.data()) & wave.exec(),

@@ -13,22 +13,21 @@ namespace {
 template <class T>
 using Real = std::conditional_t<std::is_same_v<T, double>, double, float>;
 
-template <class T>
-using Bits = std::conditional_t<sizeof(T) == 8, u64, u32>;
-
-template <class T>
-bool is_signalling(T x) {
-  return x != x && (std::bit_cast<Bits<T>>(x) >> (std::numeric_limits<T>::digits - 2) & 1) == 0;
-}
-
-// -0 is less than +0, and a NaN loses, unless it signals in IEEE mode.
+// -0 is less than +0, and a NaN loses, unless it signals in IEEE mode. It works on the bits, so that it vectorizes.
 template <bool kIsMax, class T>
 T extreme(T a, T b, LaneContext at) {
-  const auto x = std::bit_cast<Bits<T>>(a), y = std::bit_cast<Bits<T>>(b);
-  T result = ((kIsMax ? a > b : a < b) | (b != b)) ? a : b;
-  result = a == b ? std::bit_cast<T>(kIsMax ? x & y : x | y) : result;
-  const bool signals = ((at.mode & kModeIeee) != 0) & (is_signalling(a) | is_signalling(b));
-  return signals ? std::numeric_limits<T>::quiet_NaN() : result;
+  using Bits = std::conditional_t<sizeof(T) == 8, i64, i32>;
+  constexpr Bits kSize = std::numeric_limits<Bits>::max(), kQuiet = Bits{1} << (std::numeric_limits<T>::digits - 2);
+  constexpr auto kInfinity = std::bit_cast<Bits>(std::numeric_limits<T>::infinity());
+  const Bits least_ignored = (at.mode & kModeIeee) != 0 ? kInfinity + kQuiet : kInfinity + 1;
+  const auto rank = [=](Bits x) {
+    const Bits ordered = x ^ (x >> (8 * sizeof x - 1) & kSize), size = x & kSize;
+    const Bits of_nan = size < least_ignored ? kSize : -kSize;
+    return size > kInfinity ? of_nan : kIsMax ? ordered : ~ordered;
+  };
+  const auto x = std::bit_cast<Bits>(a), y = std::bit_cast<Bits>(b);
+  const Bits chosen = rank(x) >= rank(y) ? x : y;
+  return std::bit_cast<T>((chosen & kSize) > kInfinity ? chosen | kQuiet : chosen);
 }
 
 template <bool kIsMax, class T>

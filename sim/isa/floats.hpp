@@ -37,10 +37,30 @@ constexpr float widen(uint32_t code) {
   return float_of(bits | (code & kFormat.sign_bit()) << (32 - kFormat.bits()));
 }
 
+// formats::encode with ties to even, in 32 bits. A NaN gives the largest code of a format that has no NaN.
+template <const ElementFormat& kFormat>
+constexpr uint32_t narrow(float x, bool saturates = false) {
+  constexpr int kShift = 23 - kFormat.mantissa_bits;
+  constexpr auto kLargest = static_cast<int32_t>(kFormat.largest_code());
+  constexpr int32_t kLeastNormal = (127 + kFormat.min_exponent()) << 23;
+  // Adding it rounds at the format's smallest step, and leaves the code in the low bits.
+  constexpr int32_t kRounder = kLeastNormal + (kShift << 23);
+  constexpr bool kHasSpecials = kFormat.specials != formats::Specials::kNone;
+  const auto size = static_cast<int32_t>(bits_of(x) & 0x7FFFFFFF);
+  const int32_t normal = (size - kLeastNormal + (1 << 23) + (1 << (kShift - 1)) - 1 + (size >> kShift & 1)) >> kShift;
+  const int32_t small = static_cast<int32_t>(bits_of(float_of(size) + float_of(kRounder))) - kRounder;
+  const int32_t most = kLargest + (kHasSpecials && !saturates ? 1 : 0);
+  const int32_t rounded = std::min(size < kLeastNormal ? small : normal, most);
+  constexpr uint32_t kNan = kHasSpecials ? formats::nan_code(kFormat) : kLargest;
+  const uint32_t code = rounded | (bits_of(x) >> 31) * kFormat.sign_bit();
+  const uint32_t number = kFormat.specials == formats::Specials::kNanOnly && rounded > kLargest ? kNan : code;
+  return size > 0x7F800000 ? kNan : number;
+}
+
 constexpr float f16_value(uint32_t bits) { return widen<kF16Format>(bits); }
 constexpr float bf16_value(uint32_t bits) { return float_of(bits << 16); }
 
-constexpr uint32_t f16_bits(double x) { return formats::encode(kF16Format, x); }
+constexpr uint32_t f16_bits(float x) { return narrow<kF16Format>(x); }
 
 constexpr uint32_t bf16_bits(float x) {
   const uint32_t bits = bits_of(x);

@@ -157,9 +157,7 @@ void finish_lanes(Wave& wave, const Instruction& in, Type type, u32* values) {
   if (type != Type::kF16) return;
   require_denormals(wave);
   const bool saturates = (wave.mode & kModeSaturates) != 0;
-  change_lanes(values, [=](u32 x) {
-    return formats::encode(kF16Format, float_of(x), formats::Ties::kEven, saturates && x << 1 != 0xFF000000);
-  });
+  change_lanes(values, [=](u32 x) { return narrow<kF16Format>(float_of(x), saturates & (x << 1 != 0xFF000000)); });
 }
 
 void write_result(Wave& wave, const Instruction& in, Type type, u32* values) {

@@ -26,19 +26,14 @@ Lanes addresses_of(Wave& wave, const Instruction& in, uint32_t offset, bool is_w
 }
 
 void read_into(Wave& wave, const Instruction& in, uint32_t offset, Transfer& transfer) {
-  const Lanes addresses = addresses_of(wave, in, offset, false);
-  Lds& lds = wave.group->lds;
-  const uint32_t bytes = in.opcode->access.bytes;
-  for_each_lane(wave.exec(), [&](int lane) { lds.read(lane, addresses[lane], bytes, transfer); });
+  wave.group->lds.read(wave.exec(), addresses_of(wave, in, offset, false), in.opcode->access.bytes, transfer);
 }
 
 void write_from(Wave& wave, const Instruction& in, uint32_t offset, const Operand& source) {
-  const Lanes addresses = addresses_of(wave, in, offset, true);
-  Lds& lds = wave.group->lds;
   const Access& access = in.opcode->access;
   Transfer transfer;
   transfer.take_from(wave.registers, source, access);
-  for_each_lane(wave.exec(), [&](int lane) { lds.write(lane, addresses[lane], access.bytes, transfer); });
+  wave.group->lds.write(wave.exec(), addresses_of(wave, in, offset, true), access.bytes, transfer);
 }
 
 void run_read(Wave& wave, const Instruction& in) {

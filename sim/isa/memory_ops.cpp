@@ -25,10 +25,9 @@ Stamp issue(Wave& wave, const Instruction& in, const Addresses& addresses, Lds::
   const Operand& dest = in.operands[kLoaded];
   if (addresses.lds != 0) {
     wave.group->lds.begin(wave, wave.issue(kLdsCounter, dest), kind);
-    Lanes in_lds;
-    std::copy(addresses.of_lane.begin(), addresses.of_lane.end(), in_lds.begin());
-    wave.group->work.lds_conflict_cycles +=
-        bank_conflict_cycles(in_lds, addresses.lds, in.opcode->access.bytes, in.operands[kStored].exists());
+
+    wave.group->work.lds_conflict_cycles += bank_conflict_cycles(
+        addresses.low_halves(), addresses.lds, in.opcode->access.bytes, in.operands[kStored].exists());
   }
   return wave.issue(kMemoryCounter, addresses.lds != 0 && addresses.lds == wave.exec() ? Operand{} : dest);
 }
@@ -39,7 +38,9 @@ void put_in_lds(Wave& wave, const Instruction& in, Stamp stamp, Transfer& transf
   const uint32_t first = wave.registers.scalar(kM0) + in.offsets[0];
   Lds& lds = wave.group->lds;
   lds.begin(wave, stamp, Lds::kFromMemory);
-  for_each_lane(wave.exec(), [&](int lane) { lds.write(lane, first + lane * pitch, bytes, transfer); });
+  Lanes addresses;
+  for (int lane = 0; lane < kLanes; ++lane) addresses[lane] = first + lane * pitch;
+  lds.write(wave.exec(), addresses, bytes, transfer);
 }
 
 void run_load(Wave& wave, const Instruction& in) {
@@ -48,10 +49,8 @@ void run_load(Wave& wave, const Instruction& in) {
   const Access& access = in.opcode->access;
   Transfer transfer;
   GlobalPort port(wave, in.sc1 ? Visibility::kCoherentLoad : Visibility::kPlainLoad);
-  for_each_lane(addresses.global,
-                [&](int lane) { port.load(lane, addresses.of_lane[lane], addresses.bytes[lane], transfer); });
-  for_each_lane(addresses.lds,
-                [&](int lane) { wave.group->lds.read(lane, addresses.of_lane[lane], access.bytes, transfer); });
+  port.load(addresses, transfer);
+  if (addresses.lds != 0) wave.group->lds.read(addresses.lds, addresses.low_halves(), access.bytes, transfer);
   for_each_lane(addresses.scratch, [&](int lane) {
     const size_t index = scratch_index(wave, lane, addresses.of_lane[lane], access.bytes);
     copy_bytes(transfer.data_of(lane), &wave.scratch[index], access.bytes);
@@ -73,8 +72,7 @@ void run_store(Wave& wave, const Instruction& in) {
                   [&](int lane) { port.store(lane, addresses.of_lane[lane], addresses.bytes[lane], transfer); });
     wave.group->has_progressed |= !in.sc1;
   }
-  for_each_lane(addresses.lds,
-                [&](int lane) { wave.group->lds.write(lane, addresses.of_lane[lane], access.bytes, transfer); });
+  if (addresses.lds != 0) wave.group->lds.write(addresses.lds, addresses.low_halves(), access.bytes, transfer);
   for_each_lane(addresses.scratch, [&](int lane) {
     const size_t index = scratch_index(wave, lane, addresses.of_lane[lane], access.bytes);
     copy_bytes(&wave.scratch[index], transfer.data_of(lane), access.bytes);

@@ -68,8 +68,8 @@ bool bind_mixed(Instruction& in) {
   for (int i = 0; i < 3; ++i) {
     Operand& source = in.operands[1 + i];
     if (source.kind != Operand::Kind::kFloat) continue;
-    const auto value = std::bit_cast<double>(source.value);
-    source.value = (in.op_sel_hi >> i & 1) != 0 ? f16_bits(value) : bits_of(static_cast<float>(value));
+    const auto value = static_cast<float>(std::bit_cast<double>(source.value));
+    source.value = (in.op_sel_hi >> i & 1) != 0 ? f16_bits(value) : bits_of(value);
     source.kind = Operand::Kind::kInteger;
   }
   if (in.opcode->result == Type::kF16) {

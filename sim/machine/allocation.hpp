@@ -49,6 +49,14 @@ class Allocation {
 
   // During a launch, from any thread.
   uint8_t page_flags(uint64_t offset) const { return page(offset).load(std::memory_order_acquire); }
+  uint8_t* all_page_flags() const { return pages_.get(); }
+  // Whether these few bytes are defined, in pages that this launch has not stored to.
+  static bool is_plain(uint8_t* all_flags, uint64_t offset, uint64_t bytes) {
+    const auto flags = [=](uint64_t at) {
+      return std::atomic_ref(all_flags[at / kPageBytes]).load(std::memory_order_relaxed) | kHasShadows;
+    };
+    return flags(offset) == (kDefined | kHasShadows) && flags(offset + bytes - 1) == (kDefined | kHasShadows);
+  }
   std::atomic_ref<Shadow> shadow(uint64_t offset) const { return std::atomic_ref(shadows()[offset / 4]); }
   void note_store(uint64_t offset) {
     if ((page_flags(offset) & kWrittenInLaunch) == 0) note_first_store(offset);

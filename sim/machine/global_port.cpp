@@ -1,5 +1,8 @@
 #include "sim/machine/global_port.hpp"
 
+#include <utility>
+
+#include "sim/isa/addressing.hpp"
 #include "sim/machine/launch.hpp"
 
 namespace ulpgate::sim {
@@ -80,10 +83,25 @@ void GlobalPort::load(int lane, uint64_t address, uint32_t bytes, Transfer& tran
   const uint64_t offset = locate(lane, address, bytes, "a load of ");
   copy_bytes(transfer.data_of(lane), allocation_->data() + offset, bytes);
   loaded_bytes_ += bytes;
-  const uint8_t first = allocation_->page_flags(offset), last = allocation_->page_flags(offset + bytes - 1);
-  if ((first & last & Allocation::kDefined) == 0 || ((first | last) & Allocation::kWrittenInLaunch) != 0) {
-    check_load(lane, offset, bytes, transfer);
-  }
+  if (!Allocation::is_plain(allocation_->all_page_flags(), offset, bytes)) check_load(lane, offset, bytes, transfer);
+}
+
+// The usual lane lies in the allocation of the lane before it, and in pages that need no check.
+void GlobalPort::load(const Addresses& addresses, Transfer& transfer) {
+  uint64_t first = 0, size = 0, plain_bytes = 0;
+  uint8_t* flags = nullptr;
+  for_each_lane(addresses.global, [&](int lane) {
+    const uint64_t address = addresses.of_lane[lane], offset = address - first, bytes = addresses.bytes[lane];
+    if (offset < size && bytes <= size - offset && Allocation::is_plain(flags, offset, bytes)) [[likely]] {
+      copy_bytes(transfer.data_of(lane), std::bit_cast<const void*>(address), bytes);
+      plain_bytes += bytes;
+      return;
+    }
+    loaded_bytes_ += std::exchange(plain_bytes, 0);
+    load(lane, address, bytes, transfer);
+    first = allocation_->address(), size = allocation_->size(), flags = allocation_->all_page_flags();
+  });
+  loaded_bytes_ += plain_bytes;
 }
 
 void GlobalPort::mark_stored(int lane, uint64_t offset, uint32_t bytes, const uint8_t* data, const uint8_t* undefined) {

@@ -6,6 +6,7 @@
 namespace ulpgate::sim {
 
 class Allocation;
+struct Addresses;
 struct Shadow;
 
 class GlobalPort {
@@ -18,6 +19,7 @@ class GlobalPort {
 
   // An access that no allocation holds stops the launch.
   void load(int lane, uint64_t address, uint32_t bytes, Transfer& transfer);
+  void load(const Addresses& addresses, Transfer& transfer);
   void store(int lane, uint64_t address, uint32_t bytes, Transfer& transfer);
   // Leaves the old value in `transfer`.
   void update(int lane, uint64_t address, uint32_t bytes, const AtomicOperands& operands, Transfer& transfer);

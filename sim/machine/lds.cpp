@@ -101,16 +101,7 @@ inline void Lds::check_writes(int lane, uint32_t address, uint32_t bytes, const 
 }
 
 void Lds::check_reads(int lane, uint32_t address, uint32_t bytes) const {
-  using Four = Mark __attribute__((vector_size(16), aligned(4), may_alias));
   const uint32_t first = address / 4, end = (address + bytes + 3) / 4;
-  Four later{};
-  for (int wave = 0; wave < read_stride_; wave += 4) {
-    const Four limits = *reinterpret_cast<const Four*>(&harmless_[wave]);
-    for (uint32_t dword = first; dword < end; ++dword) {
-      later |= *reinterpret_cast<const Four*>(&reads_[dword * read_stride_ + wave]) > limits;
-    }
-  }
-  if ((later[0] | later[1] | later[2] | later[3]) == 0) return;
   for (uint32_t dword = first; dword < end; ++dword) {
     for (int wave = 0; wave < read_stride_; ++wave) {
       const Mark mark = reads_[dword * read_stride_ + wave];
@@ -125,10 +116,6 @@ inline void Lds::mark_read(uint32_t address, uint32_t bytes) {
   const Mark now = mark_;
   const size_t stride = read_stride_;
   Mark* mark = &reads_[address / 4 * stride + wave_->index];
-  if ((address | bytes) % 4 == 0) {
-    for (uint32_t i = 0; i < bytes / 4; ++i) mark[i * stride] = now | 15;
-    return;
-  }
   for (uint32_t dword = address / 4; dword * 4 < address + bytes; ++dword, mark += stride) {
     *mark = now | bytes_in(dword, address, bytes) | (*mark > synchronized_[wave_->index] ? *mark & 15 : 0);
   }
@@ -149,7 +136,7 @@ void Lds::mark_write(uint32_t address, uint32_t bytes) {
   }
 }
 
-void Lds::read(int lane, uint32_t address, uint32_t bytes, Transfer& transfer) {
+void Lds::read_lane(int lane, uint32_t address, uint32_t bytes, Transfer& transfer) {
   if (!is_in_bounds(lane, address, bytes)) return;
   check_writes(lane, address, bytes, nullptr);
   mark_read(address, bytes);
@@ -159,7 +146,7 @@ void Lds::read(int lane, uint32_t address, uint32_t bytes, Transfer& transfer) {
   if ((undefined[0] | undefined[1]) != 0) std::memcpy(transfer.undefined_of(lane), undefined.data(), sizeof undefined);
 }
 
-void Lds::write(int lane, uint32_t address, uint32_t bytes, Transfer& transfer) {
+void Lds::write_lane(int lane, uint32_t address, uint32_t bytes, Transfer& transfer) {
   if (!is_in_bounds(lane, address, bytes)) return;
   check_writes(lane, address, bytes, transfer.data_of(lane));
   check_reads(lane, address, bytes);
@@ -171,7 +158,7 @@ void Lds::write(int lane, uint32_t address, uint32_t bytes, Transfer& transfer) 
 
 void Lds::update(int lane, uint32_t address, uint32_t bytes, const AtomicOperands& operands, Transfer& transfer) {
   if (!is_in_bounds(lane, address, bytes)) return;
-  read(lane, address, bytes, transfer);
+  read_lane(lane, address, bytes, transfer);
   check_reads(lane, address, bytes);
   mark_write(address, bytes);
   AtomicOperands::Value value;

@@ -23,10 +23,10 @@ class Lds {
   // At a barrier, for every wave.
   void synchronize(const Wave& wave);
 
-  // Starts an instruction. The calls that follow are its lanes.
+  // Starts an instruction. The calls that follow are its accesses.
   void begin(Wave& wave, Stamp stamp, Kind kind);
-  void read(int lane, uint32_t address, uint32_t bytes, Transfer& transfer);
-  void write(int lane, uint32_t address, uint32_t bytes, Transfer& transfer);
+  void read(uint64_t lanes, const Lanes& addresses, uint32_t bytes, Transfer& transfer);
+  void write(uint64_t lanes, const Lanes& addresses, uint32_t bytes, Transfer& transfer);
   // Leaves the old value in `transfer`.
   void update(int lane, uint32_t address, uint32_t bytes, const AtomicOperands& operands, Transfer& transfer);
 
@@ -35,6 +35,15 @@ class Lds {
   using Mark = uint32_t;
   static constexpr Mark kByteWise = ~Mark{0};  // in place of a write's mark: see byte_writes_
 
+  // These two take the usual access: whole dwords in bounds, with no hint of a race. Otherwise they return false.
+  template <int kDwords>
+  bool read_dwords(uint64_t lanes, const Lanes& addresses, Transfer& transfer);
+  template <int kDwords>
+  bool write_dwords(uint64_t lanes, const Lanes& addresses, const Transfer& transfer);
+  bool holds_dwords(uint64_t lanes, const Lanes& addresses, uint32_t bytes) const;
+
+  void read_lane(int lane, uint32_t address, uint32_t bytes, Transfer& transfer);
+  void write_lane(int lane, uint32_t address, uint32_t bytes, Transfer& transfer);
   Mark limit_for(Stamp stamp) const;
   bool is_in_bounds(int lane, uint32_t address, uint32_t bytes) const;
   void check_writes(int lane, uint32_t address, uint32_t bytes, const uint8_t* written) const;

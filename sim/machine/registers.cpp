@@ -56,13 +56,6 @@ Lanes Registers::undefined_bits(int reg) const {
   return bits;
 }
 
-void Registers::set_undefined_lanes(int reg, uint64_t lanes) {
-  undefined_lanes_[reg] = lanes;
-  states_[reg] = lanes != 0 ? states_[reg] | kUndefined : states_[reg] & ~kUndefined;
-}
-
-void Registers::define(int reg, uint64_t lanes) { set_undefined_lanes(reg, undefined_lanes_[reg] & ~lanes); }
-
 void Registers::set_undefined(int reg, const uint32_t* bits, uint64_t lanes) {
   Lanes merged = undefined_bits(reg);
   const Lanes chosen = spread(lanes);

@@ -58,12 +58,15 @@ class Registers {
   uint64_t undefined_lanes(int reg) const { return undefined_lanes_[reg]; }
   // A scalar register's bits come in every lane.
   Lanes undefined_bits(int reg) const;
-  void define(int reg, uint64_t lanes = kAllLanes);
+  void define(int reg, uint64_t lanes = kAllLanes) { set_undefined_lanes(reg, undefined_lanes_[reg] & ~lanes); }
   // A scalar register takes lane 0's bits.
   void set_undefined(int reg, const uint32_t* bits, uint64_t lanes = kAllLanes);
 
  private:
-  void set_undefined_lanes(int reg, uint64_t lanes);
+  void set_undefined_lanes(int reg, uint64_t lanes) {
+    undefined_lanes_[reg] = lanes;
+    states_[reg] = lanes != 0 ? states_[reg] | kUndefined : states_[reg] & ~kUndefined;
+  }
 
   std::array<uint32_t, kScc + 2> scalars_;
   std::array<uint8_t, kRegisters + 8> states_;

@@ -8,6 +8,13 @@ void scatter(const uint32_t* lanes, int dword, const Access& access, Transfer::B
   for (int lane = 0; lane < kLanes; ++lane) bytes[lane][dword] = lanes[lane] >> shift;
 }
 
+template <int kDwords>
+void deal(const Transfer::Bytes& bytes, uint32_t* __restrict registers) {
+  for (int lane = 0; lane < kLanes; ++lane) {
+    for (int dword = 0; dword < kDwords; ++dword) registers[dword * kLanes + lane] = bytes[lane][dword];
+  }
+}
+
 // Extends a byte or a short. A d16 load fills one half, and keeps the other of `old`.
 Lanes gather(const Transfer::Bytes& bytes, int dword, const Access& access, const uint32_t* old) {
   Lanes lanes;
@@ -38,6 +45,12 @@ void Transfer::take_from(Registers& registers, const Operand& source, const Acce
 void Transfer::put_in(Registers& registers, const Operand& dest, const Access& access) const {
   static constexpr Bytes kNone{};
   const uint64_t exec = registers.exec();
+  if (exec == kAllLanes && access.bytes >= 4 && !has_undefined && dest.count > 0) {
+    constexpr std::array kDealers{deal<1>, deal<2>, deal<3>, deal<4>};
+    kDealers[dest.count - 1](data, registers.vector(dest.reg));
+    for (int dword = 0; dword < dest.count; ++dword) registers.define(dest.reg + dword);
+    return;
+  }
   for (int dword = 0; dword < dest.count; ++dword) {
     const int reg = dest.reg + dword;
     registers.write_lanes(reg, gather(data, dword, access, registers.vector(reg)).data(), exec);
