@@ -79,10 +79,9 @@ ULPGATE_DEVICE void set_registers() {
   if constexpr (kWanted > kLaunched) asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(kWanted));
 }
 
-// One arrival, after everything that the warp's lanes have read or written.
+// An arrival for each thread, after all that it has read or written. racecheck cannot follow one for a whole warp.
 ULPGATE_DEVICE void release(Barrier barrier) {
-  __syncwarp();
-  barrier.arrive_for_warp();
+  asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(barrier.address) : "memory");
 }
 
 // The first kBytes of the result.

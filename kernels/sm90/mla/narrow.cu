@@ -17,11 +17,11 @@ ULPGATE_DEVICE void init_barriers(const Context& c) {
   if (!elect()) return;
   ULPGATE_UNROLL for (int half = 0; half < 2; ++half) {
     const int i = 4 * half + c.warp;
-    c.loaded()[i].init(kFormat == KvFormat::kMxfp4 ? 2 : 1);
-    c.emptied()[i].init(8);
-    c.scored()[i].init(8);
-    c.weighted()[i].init(4);
-    c.freed()[i].init(8);
+    c.loaded()[i].init(kFormat == KvFormat::kMxfp4 ? 1 + 32 : 1);
+    c.emptied()[i].init(256);
+    c.scored()[i].init(256);
+    c.weighted()[i].init(128);
+    c.freed()[i].init(256);
   }
   c.turn()[c.warp].init(1);
   if (c.warp == 0) c.published().init(8);
@@ -69,7 +69,7 @@ __global__ __launch_bounds__(kThreads, 1) void narrow_decode(const __grid_consta
     finish_set_up();
     const float cache_scale = tensor_scale<kFormat>(p);
     Accumulator<kFormat>(c).run(cache_scale);
-    release(c.published());
+    c.published().arrive_for_warp();
     merge_splits<kFormat>(c, 1, cache_scale);
   } else {
     set_registers<40, kLaunchRegisters>();

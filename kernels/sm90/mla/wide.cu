@@ -19,9 +19,9 @@ __global__ __launch_bounds__(kThreads, 1) void wide_decode(const __grid_constant
   const int role = __shfl_sync(kAllLanes, thread >> 7, 0);
   const Context c{p, *reinterpret_cast<Shared*>(memory), Seat(p.schedule, blockIdx.x), thread & 127};
   if (role == 3 && c.thread < kStages) {
-    c.loaded()[c.thread].init(kFormat == KvFormat::kBf16 ? 128 : 4);
-    c.weighted()[c.thread].init(4);
-    c.emptied()[c.thread].init(8);
+    c.loaded()[c.thread].init(128);
+    c.weighted()[c.thread].init(128);
+    c.emptied()[c.thread].init(256);
   }
   find_stretch(p, c.seat, thread, kThreads, c.shared.stretch, EagerLoad{});
   __syncthreads();

@@ -138,7 +138,7 @@ class Loader {
     if (tile_ > 0) c_.turn()[c_.warp].wait(static_cast<u32>(tile_ - 1) / kLoadWarps % 2);
   }
 
-  ULPGATE_DEVICE void pass_turn() const { release(c_.turn()[(c_.warp + 1) % kLoadWarps]); }
+  ULPGATE_DEVICE void pass_turn() const { c_.turn()[(c_.warp + 1) % kLoadWarps].arrive_for_warp(); }
 
   ULPGATE_DEVICE void write_multipliers(const ScaleBytes& scales, u32 to) const {
     const bool two_steps = any_lane(scales.has_large());

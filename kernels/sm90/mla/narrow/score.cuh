@@ -51,7 +51,7 @@ class Scorer {
       c_.loaded()[in_.slot].wait(in_.parity);
       score_tile();
       release(c_.scored()[out_.slot]);
-      if (L::kIsMxfp4) c_.emptied()[in_.slot].arrive_for_warp();
+      if (L::kIsMxfp4) release(c_.emptied()[in_.slot]);
     }
   }
 
