@@ -58,17 +58,7 @@ void add_selection_flags(CLI::App& command, Options& options) {
   add_tolerances_flag(command, options);
 }
 
-void add_run_flags(CLI::App& command, Options& options) {
-  add_selection_flags(command, options);
-  add_report_flags(command, options);
-  command.add_option("--profile", options.profile, "Judge by this profile, not by each kernel's own")
-      ->type_name("NAME");
-  command.add_option("--timeout", options.timeout, "For one call, such as 2s (default: 10s, and more for large cases)")
-      ->type_name("TIME");
-  add_integer(command, "--max-failures", 1, kMostCount, "Skip a kernel's other checks after so many (default: 100)",
-              [&](int64_t value) { options.max_failures = value; });
-  command.add_flag("--exact-allocations", options.exact_allocations,
-                   "Allocate each buffer alone and without guards, for compute-sanitizer or Valgrind");
+void add_simulator_flags(CLI::App& command, Options& options) {
   const auto set_accumulation = [&](const std::string& text) {
     const std::vector<std::string> known{"exact", "harsh"};
     if (std::ranges::count(known, lowercase(text)) == 0)
@@ -80,6 +70,20 @@ void add_run_flags(CLI::App& command, Options& options) {
                                         "How sim's matrix instructions add: exact (default) or harsh")
       ->type_name("MODEL");
   command.add_flag("--warn-lds", options.warn_lds, "On sim, a missing wait or an LDS race is a warning, not a failure");
+}
+
+void add_run_flags(CLI::App& command, Options& options) {
+  add_selection_flags(command, options);
+  add_report_flags(command, options);
+  command.add_option("--profile", options.profile, "Judge by this profile, not by each kernel's own")
+      ->type_name("NAME");
+  command.add_option("--timeout", options.timeout, "For one call, such as 2s (default: 10s, and more for large cases)")
+      ->type_name("TIME");
+  add_integer(command, "--max-failures", 1, kMostCount, "Skip a kernel's other checks after so many (default: 100)",
+              [&](int64_t value) { options.max_failures = value; });
+  command.add_flag("--exact-allocations", options.exact_allocations,
+                   "Allocate each buffer alone and without guards, for compute-sanitizer or Valgrind");
+  add_simulator_flags(command, options);
   command.add_flag("-v,--verbose", options.verbose, "Print every check");
 }
 
@@ -110,10 +114,8 @@ void add_sim_command(CLI::App& app, Options& options) {
   add_integer(sim, "--threads", 1, 1024, "Threads for workgroups (default: all cores)",
               [&](int64_t value) { options.threads = static_cast<int>(value); });
   add_integer(sim, "--max-steps", 1, kMostCount, "Instructions that one workgroup may run (default: 2^26)",
-              [&](int64_t value) { options.sim.max_steps = value; });
-  sim.add_option("--sums", options.sim.sums, "How matrix instructions add (default: exact)")
-      ->check(CLI::IsMember({"exact", "harsh"}));
-  sim.add_flag("--warn-on-lds", options.sim.warns_on_lds, "Missing waits and LDS races are warnings");
+              [&](int64_t value) { options.max_steps = value; });
+  add_simulator_flags(sim, options);
 }
 
 void add_commands(CLI::App& app, Options& options) {
@@ -194,7 +196,7 @@ std::optional<Options> parse_options(int argc, const char* const* argv) {
   const std::vector<std::string> words(argv, argv + argc);
   const bool is_sim = argc > 1 && words[1] == "sim";
   const auto separator = is_sim ? std::ranges::find(words, "--") : words.end();
-  if (separator != words.end()) options.sim.program.assign(separator + 1, words.end());
+  if (separator != words.end()) options.simulated_program.assign(separator + 1, words.end());
   try {
     app.parse(static_cast<int>(separator - words.begin()), argv);
   } catch (const CLI::Success& request) {
@@ -203,7 +205,8 @@ std::optional<Options> parse_options(int argc, const char* const* argv) {
   } catch (const CLI::ParseError& error) {
     throw InputError(printable(error.what()) + " (see --help)");
   }
-  if (is_sim && options.sim.program.empty()) throw InputError("give a program after --: ulpgate sim -- PROGRAM [ARGS]");
+  if (is_sim && options.simulated_program.empty())
+    throw InputError("give a program after --: ulpgate sim -- PROGRAM [ARGS]");
   if (!app.remaining(true).empty()) refuse_extras(app);
   if (app.get_subcommands().empty()) {
     throw InputError("give a command: gate, verify, fuzz, bench, reference, compare, sim or list (see --help)");

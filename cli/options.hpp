@@ -10,13 +10,6 @@ namespace ulpgate::cli {
 
 enum ExitStatus : uint8_t { kAllPassed = 0, kBadInput = 2 };
 
-struct SimOptions {
-  std::vector<std::string> program;
-  std::string sums = "exact";
-  bool warns_on_lds = false;
-  int64_t max_steps = 0;
-};
-
 struct Options {
   std::string program;
   std::string command;
@@ -50,7 +43,8 @@ struct Options {
   std::string output_file;
   std::string outputs;
 
-  SimOptions sim;
+  std::vector<std::string> simulated_program;
+  int64_t max_steps = 0;
 };
 
 // Gives nothing after printing the help or the version. Throws InputError.

@@ -42,9 +42,8 @@ void set_environment(const Options& options, const std::string& tally) {
   setenv("LD_AUDIT", (others != nullptr ? redirect + ":" + others : redirect).c_str(), 1);
   setenv(sim::kLibraryVariable, (folder / ULPGATE_SIM_LIBRARY).c_str(), 1);
   setenv(sim::kTallyVariable, tally.c_str(), 1);
-  const SimOptions& chosen = options.sim;
-  const std::string settings = fmt::format("{} {} {} {:d} {:d}", options.seed, chosen.max_steps, options.threads,
-                                           chosen.sums == "harsh", chosen.warns_on_lds);
+  const std::string settings = fmt::format("{} {} {} {:d} {:d}", options.seed, options.max_steps, options.threads,
+                                           options.harsh_sums, options.warn_lds);
   setenv(sim::kSettingsVariable, settings.c_str(), 1);
 }
 
@@ -71,7 +70,7 @@ int run_program(std::vector<std::string> words) {
 int simulate(const Options& options) {
   const std::string tally = make_tally();
   set_environment(options, tally);
-  const int status = run_program(options.sim.program);
+  const int status = run_program(options.simulated_program);
 
   std::ifstream file = open_for_reading(tally);
   const std::string events(std::istreambuf_iterator<char>(file), {});

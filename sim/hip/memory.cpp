@@ -164,6 +164,15 @@ hipError_t hipMemGetAddressRange(hipDeviceptr_t* base, size_t* bytes, hipDevicep
   });
 }
 
+hipError_t hipPointerGetAttributes(hipPointerAttribute_t* attributes, const void* pointer) {
+  return entry_point([&] {
+    const bool is_on_host = Range(pointer, 1, true).allocation->is_host_visible();
+    auto* bytes = const_cast<void*>(pointer);
+    out(attributes) = {
+        is_on_host ? hipMemoryTypeHost : hipMemoryTypeDevice, 0, bytes, is_on_host ? bytes : nullptr, 0, 0};
+  });
+}
+
 hipError_t hipMemPrefetchAsync(const void* pointer, size_t bytes, int /*device*/, hipStream_t /*stream*/) {
   return entry_point([&] { require(Range(pointer, bytes, true).allocation->is_host_visible()); });
 }

@@ -1,4 +1,6 @@
 // Branches, waits, barriers and the wave's modes.
+#include <numeric>
+
 #include "sim/isa/bits.hpp"
 #include "sim/isa/floats.hpp"
 #include "sim/isa/opcodes.hpp"
@@ -7,7 +9,7 @@
 namespace ulpgate::sim {
 namespace {
 
-constexpr uint32_t kModeRegister = 1, kXcdRegister = 20, kXcds = 8;
+constexpr uint32_t kModeRegister = 1, kXcdRegister = 20, kXcds = 8, kCyclesPerInstruction = 64;
 
 void jump(Wave& wave, const Instruction& in) { wave.pc += 4 * int64_t{in.immediate()}; }
 
@@ -69,6 +71,14 @@ void set_indexed_operands(Wave& wave, uint32_t operands) {
   m0 = (m0 & ~0xF000U) | (operands & 15) << 12;
 }
 
+// Time is the count of instructions, so that a loop that waits for the clock ends.
+void read_clock(Wave& wave, const Instruction& in) {
+  const auto& counts = wave.group->work.instructions;
+  wave.registers.write(in.operands[0],
+                       std::accumulate(counts.begin(), counts.end(), uint64_t{0}) * kCyclesPerInstruction);
+  wave.issue(kScalarCounter, in.operands[0]);
+}
+
 void add(std::string_view name, uint8_t dests, uint32_t traits, Handler run, uint32_t variant = 0) {
   add_opcode(name, {.run = run, .dests = dests, .traits = traits, .variant = variant});
 }
@@ -91,6 +101,8 @@ void add_branches() {
 }
 
 void add_modes() {
+  add("s_memtime", 1, 0, read_clock);
+  add("s_memrealtime", 1, 0, read_clock);
   add("s_getreg_b32", 1, 0, get_register);
   add("s_setreg_b32", 0, 0, set_register);
   add("s_setreg_imm32_b32", 0, 0, set_register);

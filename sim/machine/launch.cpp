@@ -150,7 +150,7 @@ void Launch::set_up(Wave& wave, uint32_t workgroup) const {
 bool Launch::is_first(Fault fault, uint64_t pc) {
   // A kernel with a fault asks in every lane of every pass.
   thread_local std::array<uint64_t, 3> last{};
-  const std::array<uint64_t, 3> question{arguments_->address(), pc, static_cast<uint64_t>(fault)};
+  const std::array<uint64_t, 3> question{machine_.launches, pc, static_cast<uint64_t>(fault)};
   if (std::exchange(last, question) == question) return false;
   const std::lock_guard lock(mutex_);
   const auto first = reported_.lower_bound({fault, 0});

@@ -26,22 +26,28 @@ void Visibility::reset(Batches& batches, uint32_t workgroup) {
   workgroup_ = workgroup;
 }
 
+void Visibility::note_finished_releases() {
+  for (const Release& release : releases_) {
+    if (release.covers > written_back_ && release.is_done()) written_back_ = release.covers;
+  }
+}
+
 void Visibility::signal() {
-  std::erase_if(released_, [&](const InFlight& release) {
-    if (!release.is_done()) return false;
-    Batches::Batch& batch = (*batches_)[release.batch];
+  if (published_ < released_.size()) note_finished_releases();
+  for (; published_ < written_back_; ++published_) {
+    const uint32_t number = released_[published_];
+    Batches::Batch& batch = (*batches_)[number];
     if (!batch.is_coherent) batch.published = batches_->tick();
     batch.overtaken_by = 0;
-    std::erase_if(overtaken_, [&](const InFlight& store) { return store.batch == release.batch; });
-    return true;
-  });
+    std::erase_if(overtaken_, [=](const InFlight& store) { return store.batch == number; });
+  }
 }
 
 uint32_t Visibility::store(const Wave& wave, Stamp stamp, bool is_coherent) {
   uint32_t& batch = is_coherent ? coherent_[wave.index].batch : plain_[wave.index];
   if (batch == 0) batch = batches_->open(workgroup_, is_coherent);
   if (is_coherent) {
-    coherent_[wave.index] = {batch, &wave, stamp};
+    coherent_[wave.index] = {{&wave, stamp}, batch};
     signal();
   }
   return batch;
@@ -65,8 +71,10 @@ void Visibility::release(const Wave& wave, Stamp stamp) {
   for (const uint32_t batch : {std::exchange(plain_[wave.index], 0), std::exchange(coherent_[wave.index], {}).batch}) {
     if (batch != 0) behind_barrier_.push_back(batch);
   }
-  for (const uint32_t batch : behind_barrier_) released_.push_back({batch, &wave, stamp});
+  released_.insert(released_.end(), behind_barrier_.begin(), behind_barrier_.end());
   behind_barrier_.clear();
+  note_finished_releases();
+  releases_[wave.index] = {{&wave, stamp}, released_.size()};
 }
 
 void Visibility::pass_barrier() {

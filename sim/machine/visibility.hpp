@@ -59,15 +59,21 @@ class Visibility {
   uint32_t writer_of(uint32_t batch) const { return (*batches_)[batch].workgroup; }
 
  private:
-  // It is done once the wave has waited for the stamp.
-  struct InFlight {
-    uint32_t batch;
+  // A memory operation, which is done once its wave has waited for it.
+  struct Pending {
     const Wave* wave;
     Stamp stamp;
 
     bool is_done() const { return wave->scoreboard.completed(kMemoryCounter) >= stamp; }
   };
+  struct InFlight : Pending {
+    uint32_t batch;
+  };
+  struct Release : Pending {
+    size_t covers;
+  };
 
+  void note_finished_releases();
   void signal();
 
   Batches* batches_ = nullptr;
@@ -77,7 +83,11 @@ class Visibility {
   std::array<uint32_t, kMostWaves> plain_{};
   std::array<InFlight, kMostWaves> coherent_{};
   std::vector<uint32_t> behind_barrier_;  // which any wave may release
-  std::vector<InFlight> released_, overtaken_;
+  std::vector<InFlight> overtaken_;
+  // A release writes back the whole cache, so it covers these batches up to those that it added itself.
+  std::vector<uint32_t> released_;
+  std::array<Release, kMostWaves> releases_{};
+  size_t written_back_ = 0, published_ = 0;  // counts of released_
 };
 
 }  // namespace ulpgate::sim

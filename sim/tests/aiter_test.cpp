@@ -178,8 +178,9 @@ TEST_F(Aiter, MlaDecodeIsWithinItsBound) {
   }
 }
 
-formats::MxBlock quantize(const formats::BlockValues& values) {
-  return quantize_block(values, formats::kE2m1, formats::ScaleRule::kNearest);
+formats::MxBlock quantize(const Problem& problem, const formats::BlockValues& values) {
+  const bool is_nearest = problem.subject.params.is("act_quant", "nearest");
+  return quantize_block(values, formats::kE2m1, is_nearest ? formats::ScaleRule::kNearest : formats::ScaleRule::kRceil);
 }
 
 // The tokens' codes in their own order, and each expert's pairs in blocks of 32 with their scales beside them.
@@ -207,7 +208,7 @@ struct SortedTokens {
     for (int64_t i = 0; i < scales.size(); ++i) {
       const int64_t token = ids[i / blocks] & 0xFFFFFF;
       if (token == tokens) continue;
-      const auto block = quantize(x.block_values(token, i % blocks));
+      const auto block = quantize(problem, x.block_values(token, i % blocks));
       pack_fp4(block, std::span(codes).subspan((token * blocks + i % blocks) * 16, 16));
       scales.set_code(i, block.scale);
     }
@@ -226,7 +227,7 @@ Expectation expected_output(const Problem& problem) {
   for (int64_t pair = 0; pair < ids.size(); ++pair) {
     std::vector<double> terms(hidden);
     for (int64_t block = 0; block < blocks; ++block) {
-      const auto x = dequantize_block(quantize(h.block_values(pair, block)), formats::kE2m1);
+      const auto x = dequantize_block(quantize(problem, h.block_values(pair, block)), formats::kE2m1);
       for (int64_t i = 0; i < hidden; ++i) {
         const int64_t at = (ids.integer(pair) * hidden + i) * blocks + block;
         const auto w =
@@ -245,16 +246,21 @@ Expectation expected_output(const Problem& problem) {
 
 void Aiter::check_moe(const std::string& object) {
   const Row row = find("fmoe/silu", "fmoe_bf16_pertokenMXfp4_g1u1_silu.csv", "fmoe_bf16_pertokenMXfp4_g1u1_" + object);
+  // A flat kernel sorts and quantizes for itself. Its workgroups wait on 8 bytes after the output, until one has zeroed
+  // it.
+  const bool is_flat = row.at("flat") == "1";
   const int64_t width = std::stoi(row.at("subGU_n"));
   Problem problem(
-      "moe layout=plain act_quant=nearest tokens=45 experts=4 topk=3 d_hidden=1024 d_expert=" + std::to_string(width),
+      "moe layout=plain experts=4 topk=3 d_expert=" + std::to_string(width) +
+          (is_flat ? " tokens=5 d_hidden=4096 act_quant=rceil" : " tokens=45 d_hidden=1024 act_quant=nearest"),
       "moe_bf16_atomic");
   const int64_t tokens = problem.size("tokens"), hidden = problem.size("d_hidden");
   const SortedTokens sorted(problem);
-  const uint32_t* out = zeros(tokens * hidden / 2);
-  launch(row, dim3(1, sorted.experts.size()),
+  const uint32_t* out =
+      is_flat ? upload(std::vector<uint32_t>(tokens * hidden / 2 + 2, 0x7F7F7F7F)) : zeros(tokens * hidden / 2);
+  launch(row, is_flat ? dim3(1, problem.size("topk"), tokens) : dim3(1, sorted.experts.size()),
          {out,
-          upload(sorted.codes),
+          is_flat ? device(problem, "x") : upload(sorted.codes),
           weights(problem.input("w1_q")),
           upload(std::vector<int32_t>{static_cast<int32_t>(sorted.ids.size()), static_cast<int32_t>(tokens)}),
           weights(problem.input("w2_q")),
@@ -262,14 +268,14 @@ void Aiter::check_moe(const std::string& object) {
           scales(problem.input("w1_scale")),
           scales(problem.input("w2_scale")),
           {},
-          upload(sorted.ids),
-          upload(sorted.weights),
+          is_flat ? Slot(device(problem, "topk_ids")) : upload(sorted.ids),
+          is_flat ? Slot(device(problem, "topk_weights")) : upload(sorted.weights),
           upload(sorted.experts),
           hidden,
           width,
           tokens,
           problem.size("experts"),
-          hidden / 2,
+          is_flat ? 2 * hidden : hidden / 2,
           hidden / 2,
           width / 2,
           2 * hidden,
@@ -286,8 +292,8 @@ void Aiter::check_moe(const std::string& object) {
 }
 
 TEST_F(Aiter, FusedMoeIsWithinItsBound) {
-  for (const char* object :
-       {"vs_silu_2tg_32x256", "novs_silu_2tg_32x256", "vs_silu_1tg_32x512", "novs_silu_1tg_32x512"}) {
+  for (const char* object : {"vs_silu_2tg_32x256", "novs_silu_2tg_32x256", "vs_silu_1tg_32x512", "novs_silu_1tg_32x512",
+                             "flat_novs_silu_16x256"}) {
     check_moe(object);
   }
 }

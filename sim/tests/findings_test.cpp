@@ -148,6 +148,8 @@ TEST_F(Findings, DataBetweenWorkgroupsNeedsReleaseAndAcquire) {
       EXPECT_THAT(reduce(fault), Contains(is("workgroup-race", "without a release"))) << fault;
     EXPECT_THAT(reduce(3), Contains(is("workgroup-race", "without an acquire")));
 
+    EXPECT_THAT(findings_of("hands_over", 2, 128, allocate(128), zeros(1)), IsEmpty());
+    EXPECT_EQ(out[100], 100);
     EXPECT_THAT(findings_of("reduces_coherently", 8, 64, allocate(512), zeros(1), 0), IsEmpty());
     EXPECT_THAT(out, Each(28));
     EXPECT_THAT(findings_of("reduces_coherently", 8, 64, allocate(512), zeros(1), 1),

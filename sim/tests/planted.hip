@@ -117,7 +117,23 @@ KERNEL void reduces(uint32_t* out, uint32_t* parts, uint32_t* counter, int fault
   out[item()] = sum;
 }
 
-// The same without fences: every access goes past the caches.
+// Ordinary fences, and a reader that waits for the writer. Wave 1 releases first, without waiting for that.
+KERNEL void hands_over(uint32_t* out, uint32_t* data, uint32_t* flag) {
+  if (workgroup() == 1) {
+    data[item()] = item();
+    synchronize();
+    if (item() == 64) asm volatile("buffer_wbl2 sc1" : : : "memory");
+    synchronize();
+    if (item() == 0) release(), store_coherently(flag, 1);
+    synchronize();
+    return;
+  }
+  for (const uint64_t start = __builtin_readcyclecounter(); __builtin_readcyclecounter() < start + 10000;) continue;
+  while (__hip_atomic_load(flag, __ATOMIC_ACQUIRE, kDeviceScope) == 0) continue;
+  out[item()] = data[item()];
+}
+
+// As `reduces`, but without fences: every access goes past the caches.
 KERNEL void reduces_coherently(uint32_t* out, uint32_t* parts, uint32_t* counter, int fault) {
   store_coherently(&parts[workgroup() * 64 + item()], workgroup());
   if (fault != 1) wait_for_memory();

@@ -86,6 +86,10 @@ TEST_F(Runtime, RefusesBadCalls) {
   EXPECT_EQ(hipMemcpy(device, host.data(), 17, hipMemcpyHostToDevice), hipErrorInvalidValue);
   EXPECT_EQ(hipMemcpy(host.data(), host.data() + 1, 4, hipMemcpyDeviceToHost), hipErrorInvalidValue);
   EXPECT_EQ(hipMemset(device + 1, 0, 16), hipErrorInvalidValue);
+  hipPointerAttribute_t attributes{};
+  EXPECT_EQ(hipPointerGetAttributes(&attributes, host.data()), hipErrorInvalidValue);
+  ok(hipPointerGetAttributes(&attributes, device + 1));
+  EXPECT_EQ(attributes.devicePointer, device + 1);
   EXPECT_EQ(hipFree(device + 1), hipErrorInvalidValue);
   EXPECT_EQ(hipMalloc(&huge, SIZE_MAX), hipErrorOutOfMemory);
   EXPECT_EQ(hipSetDevice(1), hipErrorInvalidDevice);
@@ -143,7 +147,7 @@ TEST_F(SimCommand, RunsAProgramHoweverItWasLinked) {
        {program("sim_program"), program("sim_program_with_rpath"), " env LD_BIND_NOW=1" + program("sim_program"),
         program("sim_opener") + library, program("sim_opener") + " libamdhip64.so" + library,
         program("sim_opener") + " " + shell_word(ULPGATE_HIP_LIBRARY) + library}) {
-    EXPECT_EQ(ulpgate("sim --seed 7 --threads 2 --sums harsh --" + command), 0) << command << err;
+    EXPECT_EQ(ulpgate("sim --seed 7 --threads 2 --accumulation harsh --" + command), 0) << command << err;
     EXPECT_EQ(out, "2160 of 2160 right, sum 44, 0 errors\n") << command;
     EXPECT_THAT(err, HasSubstr("launches 1, errors 0, warnings 0"));
   }
@@ -162,7 +166,7 @@ TEST_F(SimCommand, PassesOnStatusesAndRefusesBadUsage) {
   EXPECT_EQ(out, "--help\n");
   EXPECT_EQ(ulpgate("sim -- ./absent"), 2);
   EXPECT_THAT(err, HasSubstr("cannot run"));
-  for (const char* usage : {"sim", "sim --", "sim true", "sim --sums soft -- true"})
+  for (const char* usage : {"sim", "sim --", "sim true", "sim --accumulation soft -- true"})
     EXPECT_EQ(ulpgate(usage), 2) << usage;
 }
 
