@@ -6,7 +6,7 @@ target_compile_options(ulpgate PRIVATE -O1) # nothing here is hot, and CLI11 is 
 
 ulpgate_test(cli_test tests/cli_test.cpp LIBRARIES ulpgate_verify nlohmann_json::nlohmann_json)
 if(ULPGATE_TESTS AND TARGET gfx950_kernels)
-  target_sources(cli_test PRIVATE tests/sim_device_test.cpp)
+  target_sources(cli_test PRIVATE tests/sim_device_test.cpp tests/sim_mla_test.cpp)
   ulpgate_module(planted_gfx950 tests tests/planted_shuffles.hip)
   ulpgate_module(planted_gfx942 tests tests/planted_shuffles.hip)
   set_target_properties(planted_gfx942 PROPERTIES HIP_ARCHITECTURES gfx942)
