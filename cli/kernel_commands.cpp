@@ -19,7 +19,7 @@ constexpr int64_t kBenchFuzzCases = 300;
 constexpr double kBenchFuzzSeconds = 60;  // for kernels whose domain holds only large cases
 // The simulator is thousands of times slower than a GPU, so its gate is smaller.
 constexpr int64_t kSimGateFuzzCases = 200;
-constexpr double kSimGateBytes = 32 << 20;
+constexpr double kSimGateBytes = 16 << 20;
 constexpr double kSimGateFlops = 4e9;
 
 Session open_session(Context& context) {
