@@ -10,7 +10,7 @@ set(portable_kernels ../common/quant/mx.cu ../common/quant/per_tensor.cu ../comm
 list(APPEND portable_kernels ../common/mla/merge.cu ../common/moe/route.cu ../common/moe/sort.cu)
 
 ulpgate_library(ulpgate_moe_host common/moe/arguments.cpp common/moe/declare.cpp common/moe/plan.cpp
-  sm90/moe/planner.cpp PUBLIC ulpgate_kernels_common)
+  gfx950/moe/planner.cpp sm90/moe/planner.cpp PUBLIC ulpgate_kernels_common)
 
 add_subdirectory(gfx950)
 add_subdirectory(sm90)

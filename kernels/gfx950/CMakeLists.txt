@@ -7,7 +7,7 @@ if(ULPGATE_HAS_HIP AND NOT ULPGATE_SANITIZE)
   ulpgate_module(gfx950_kernels ${ULPGATE_SUPPORT_DIR} ${portable_kernels} gemm/launch.hip plugin.cpp)
   ulpgate_uses_hip(gfx950_kernels)
   target_link_libraries(gfx950_kernels PRIVATE ulpgate_kernels_common ulpgate_gfx950_planner)
-  target_sources(gfx950_kernels PRIVATE mla/launch.hip mla/declare.cpp)
+  target_sources(gfx950_kernels PRIVATE mla/launch.hip mla/declare.cpp moe/launch.hip)
   target_link_libraries(gfx950_kernels PRIVATE ulpgate_mla_planner ulpgate_moe_host)
   # One form of v_pk_fma_f32 that the vectorizer makes is reported to lose a product now and then on this chip.
   target_compile_options(gfx950_kernels PRIVATE $<$<COMPILE_LANGUAGE:HIP>:-fno-slp-vectorize>)

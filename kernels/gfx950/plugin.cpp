@@ -2,6 +2,7 @@
 #include "kernels/common/catalogue.hpp"
 #include "kernels/common/from_call.hpp"
 #include "kernels/common/mla/declare.hpp"
+#include "kernels/common/moe/launch.hpp"
 #include "kernels/gfx950/gemm/launch.hpp"
 
 namespace ulpgate::kernels::gfx950 {
@@ -32,6 +33,9 @@ void add_kernels(Catalogue& catalogue) {
   add_gemm("gemm", "cdna4_fp4", "variant != a16w4 && rule any && rounding == rne && out any");
   add_gemm("gemm_a16w4", "cdna4_bf16", "variant == a16w4 && out any");
   mla::add_kernels(catalogue);
+  moe::add_routing_kernels(catalogue);
+  moe::add_layer_kernel(catalogue, "moe", "gfx950_moe", "act_quant != none && rounding any");
+  moe::add_layer_kernel(catalogue, "moe_a16w4", "gfx950_moe_a16w4", "act_quant == none");
 }
 
 }  // namespace

@@ -63,7 +63,8 @@ RouteArguments route_arguments(const ulpgate_call& call) {
           .logits = data<float>(call, {"logits"}),
           .bias = data<float>(call, {"bias"}),
           .ids = data<int32_t>(call, {"topk_ids"}),
-          .weights = data<float>(call, {"topk_weights"})};
+          .weights = data<float>(call, {"topk_weights"}),
+          .workspace = call.workspace};
 }
 
 SortArguments sort_arguments(const ulpgate_call& call) {

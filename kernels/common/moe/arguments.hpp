@@ -9,8 +9,8 @@
 
 namespace ulpgate::kernels::moe {
 
-// A block keeps its tables of experts in shared memory.
-inline constexpr int kMaxExperts = 8192;
+// Up to this many, a workgroup keeps its tables of experts in shared memory. Beyond it they lie in the workspace.
+inline constexpr int kMostSharedIds = 2048;
 
 struct RouteArguments {
   bool is_grouped = false;
@@ -26,6 +26,7 @@ struct RouteArguments {
   const float* bias = nullptr;
   int32_t* ids = nullptr;
   float* weights = nullptr;
+  void* workspace = nullptr;
 };
 
 // Which experts each token goes to. A pair is token * topk + slot.

@@ -9,37 +9,59 @@ namespace ulpgate::kernels::moe {
 
 inline constexpr int kListThreads = 256;
 
-// Calls visit(pair, id, weight) for the thread's pairs that have an id. A batch's loads are all in flight at once.
-template <class Visit>
-ULPGATE_DEVICE void for_own_pairs(const Routing& r, Visit visit) {
-  constexpr int kBatch = 6;
-  for (int64_t first = thread_index(); first < r.pairs(); first += kBatch * kListThreads) {
-    int ids[kBatch];
-    float weights[kBatch];
-    ULPGATE_UNROLL for (int i = 0; i < kBatch; ++i) {
-      const int64_t pair = smaller(first + i * kListThreads, r.pairs() - 1);
-      ids[i] = r.ids[pair];
-      weights[i] = r.weights[pair];
-    }
-    ULPGATE_UNROLL for (int i = 0; i < kBatch; ++i) {
-      const int64_t pair = first + i * kListThreads;
-      if (pair < r.pairs() && ids[i] >= 0) visit(static_cast<int>(pair), ids[i], weights[i]);
+// A thread's pairs, a batch at a time with all loads in flight at once. One batch is read only once.
+template <int kBatch>
+class OwnPairs {
+ public:
+  ULPGATE_DEVICE explicit OwnPairs(const Routing& routing) : r_(routing), pairs_(routing.tokens * routing.topk) {
+    load(0);
+  }
+
+  // Calls visit(pair, id, weight) for those that have an id.
+  template <class Visit>
+  ULPGATE_DEVICE void for_each(Visit visit) {
+    for (u32 first = 0; first < pairs_; first += kBatch * kListThreads) {
+      if (pairs_ > kBatch * kListThreads) load(first);
+      ULPGATE_UNROLL for (int i = 0; i < kBatch; ++i) {
+        if (first + i * kListThreads >= pairs_) break;
+        if (ids_[i] >= 0) visit(static_cast<int>(first + i * kListThreads) + thread_index(), ids_[i], weights_[i]);
+      }
     }
   }
-}
+
+ private:
+  ULPGATE_DEVICE void load(u32 first) {
+    first += thread_index();
+    const int32_t* ids = r_.ids + first;
+    const float* weights = r_.weights + first;
+    ULPGATE_UNROLL for (int i = 0; i < kBatch; ++i) {
+      const bool exists = first + i * kListThreads < pairs_;
+      ids_[i] = exists ? ids[i * kListThreads] : -1;
+      weights_[i] = exists ? weights[i * kListThreads] : 0;
+    }
+  }
+
+  const Routing& r_;
+  u32 pairs_;
+  int ids_[kBatch];
+  float weights_[kBatch];
+};
 
 // Cuts `count` pairs into the fewest chunks, of nearly equal size.
 ULPGATE_DEVICE void cut_into_chunks(Chunk* to, int expert, int first, int count, int block_m) {
   const int size = count <= block_m ? block_m : ceil_div(ceil_div(count, ceil_div(count, block_m)), 16) * 16;
+#pragma unroll 1
   for (int done = 0; done < count; done += size) *to++ = {expert, first + done, smaller(size, count - done)};
 }
 
-// Experts come in descending order. `cursors` is shared memory, with an entry for each id.
+// `cursors` has an entry for each id.
+template <int kBatch>
 ULPGATE_DEVICE void list_chunks(const Routing& r, int experts, const ChunkList& list, int* cursors) {
   constexpr int kMasked = -1;
+  OwnPairs<kBatch> pairs(r);
   for (int id = thread_index(); id < r.id_count; id += kListThreads) cursors[id] = 0;
   __syncthreads();
-  for_own_pairs(r, [&](int /*pair*/, int id, float /*weight*/) { atomicAdd(&cursors[id], 1); });
+  pairs.for_each([&](int /*pair*/, int id, float /*weight*/) { atomicAdd(&cursors[id], 1); });
   __syncthreads();
 
   const int share = ceil_div(r.id_count, kListThreads);
@@ -51,6 +73,7 @@ ULPGATE_DEVICE void list_chunks(const Routing& r, int experts, const ChunkList& 
     sums[1] += ceil_div(count, list.block_m);
     sums[2] += 1;
   };
+#pragma unroll 1
   for (int id = highest; id >= lowest; --id) {
     if (r.keeps(id)) {
       add(cursors[id]);
@@ -59,6 +82,7 @@ ULPGATE_DEVICE void list_chunks(const Routing& r, int experts, const ChunkList& 
     }
   }
   sum_lower_threads<kListThreads>(sums);
+#pragma unroll 1
   for (int id = highest; id >= lowest; --id) {
     const int count = cursors[id];
     if (count == kMasked) continue;
@@ -70,9 +94,18 @@ ULPGATE_DEVICE void list_chunks(const Routing& r, int experts, const ChunkList& 
   if (thread_index() == kListThreads - 1) list.counts->all = sums[1];
   __syncthreads();
 
-  for_own_pairs(r, [&](int pair, int id, float weight) {
+  pairs.for_each([&](int pair, int id, float weight) {
     if (r.keeps(id)) list.sorted[atomicAdd(&cursors[id], 1)] = {pair, weight};
   });
+}
+
+// Experts come in descending order. The launch gives it shared_table_bytes.
+ULPGATE_DEVICE void list_chunks(const MoeArguments& a, const ChunkList& list) {
+  if (list.cursors == nullptr) {
+    list_chunks<18>(a.routing, a.experts, list, shared_table());  // one batch holds 512 tokens of 9 slots
+  } else {
+    list_chunks<2>(a.routing, a.experts, list, list.cursors);
+  }
 }
 
 }  // namespace ulpgate::kernels::moe

@@ -6,15 +6,17 @@
 namespace ulpgate::kernels::moe {
 namespace {
 
-int refuse_oversize(int64_t experts, int64_t places, ulpgate_plan& plan) {
-  if (experts <= kMaxExperts && places <= INT32_MAX) return 0;
-  std::snprintf(plan.refusal, sizeof plan.refusal, "it takes at most %d experts, and fewer than 2^31 pairs",
-                kMaxExperts);
+// Places in the sorted order, and workgroups, are numbered in 32 bits.
+int refuse_oversize(int64_t count, ulpgate_plan& plan) {
+  if (count <= INT32_MAX) return 0;
+  std::snprintf(plan.refusal, sizeof plan.refusal, "it takes fewer than 2^31 tokens or pairs, padding included");
   return 1;
 }
 
 int plan_route(const ulpgate_call* call, ulpgate_plan* plan) {
-  return refuse_oversize(ulpgate_integer(call, "experts"), ulpgate_integer(call, "tokens"), *plan);
+  const RouteArguments arguments = route_arguments(*call);
+  if (arguments.experts > kMostSharedIds) plan->workspace_bytes = arguments.tokens * route_table_bytes(arguments);
+  return refuse_oversize(arguments.tokens, *plan);
 }
 
 int run_route(const ulpgate_call* call) { return launch_route(route_arguments(*call), call->stream); }
@@ -22,7 +24,7 @@ int run_route(const ulpgate_call* call) { return launch_route(route_arguments(*c
 int plan_sorting(const ulpgate_call* call, ulpgate_plan* plan) {
   const SortArguments arguments = sort_arguments(*call);
   plan->workspace_bytes = plan_sort(arguments).workspace_bytes;
-  return refuse_oversize(arguments.routing.id_count, arguments.length, *plan);
+  return refuse_oversize(arguments.length, *plan);
 }
 
 int run_sort(const ulpgate_call* call) { return launch_sort(sort_arguments(*call), call->stream); }
@@ -33,7 +35,6 @@ MoeConfig config_of(const ulpgate_call& call, const MoeArguments& arguments) {
 
 int plan_layer(const ulpgate_call* call, ulpgate_plan* plan) {
   const MoeArguments arguments = moe_arguments(*call);
-  if (refuse_oversize(arguments.routing.id_count, arguments.routing.pairs(), *plan) != 0) return 1;
   plan->workspace_bytes = layer_workspace_bytes(arguments, config_of(*call, arguments));
   return 0;
 }

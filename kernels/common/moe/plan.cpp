@@ -18,7 +18,8 @@ SortPlan plan_sort(const SortArguments& arguments) {
                 .range_tokens = static_cast<int32_t>(ceil_div(tiles, workgroups) * kSortTile),
                 .search_step = static_cast<int32_t>(std::bit_floor<uint32_t>(routing.id_count))};
   if (routing.pairs() > kMostRecountedPairs) plan.counted_ranges = ceil_div(routing.tokens, plan.range_tokens);
-  plan.workspace_bytes = sizeof(int32_t) * plan.counted_ranges * routing.id_count;
+  const int64_t spilled_tables = routing.id_count > kMostSharedIds ? kSortTables * workgroups : 0;
+  plan.workspace_bytes = sizeof(int32_t) * (plan.counted_ranges + spilled_tables) * routing.id_count;
   return plan;
 }
 
@@ -26,14 +27,19 @@ std::string MoeConfig::name() const {
   return (reduces ? "reduce_m" : "atomic_m") + std::to_string(block_m) + "_k" + std::to_string(splits);
 }
 
+int first_holding(std::span<const int> block_ms, double tokens) {
+  const auto found = std::ranges::find_if(block_ms, [&](int block_m) { return block_m >= tokens; });
+  return found == block_ms.end() ? block_ms.back() : *found;
+}
+
 std::vector<MoeConfig> list_moe_configs(std::span<const int> block_ms) {
   std::vector<MoeConfig> configs;
   for (const bool reduces : {false, true}) {
     for (const int block_m : block_ms) {
-      configs.push_back({block_m, 1, reduces});
-      configs.push_back({block_m, 2, reduces});
+      for (int splits = 1; splits <= most_splits_at(block_ms, block_m); splits *= 2) {
+        configs.push_back({block_m, splits, reduces});
+      }
     }
-    for (int splits = 4; splits <= kMaxMoeSplits; splits *= 2) configs.push_back({block_ms.front(), splits, reduces});
   }
   return configs;
 }
@@ -48,6 +54,7 @@ ChunkList take_chunk_list(Arena& arena, const MoeArguments& arguments, int block
   list.counts = arena.take<ChunkCounts>(1);
   list.chunks = arena.take<Chunk>(capacity);
   list.sorted = arena.take<SortedPair>(pairs);
+  if (arguments.routing.id_count > kMostSharedIds) list.cursors = arena.take<int32_t>(arguments.routing.id_count);
   return list;
 }
 
@@ -60,6 +67,12 @@ ExpectedLoad expected_load(const MoeArguments& arguments) {
   const double share = std::min(1.0, std::max(routing.topk - 1, 1) / std::max(routing.id_count - 1.0, 1.0));
   return {.used_experts = 1 + (arguments.experts - 1) * (1 - std::pow(1 - share, routing.tokens)),
           .tokens_of_expert = share * routing.tokens};
+}
+
+double expected_chunks(const MoeArguments& arguments, int block_m) {
+  const ExpectedLoad load = expected_load(arguments);
+  return (load.used_experts - 1) * std::ceil(load.tokens_of_expert / block_m) +
+         ceil_div(arguments.routing.tokens, block_m);
 }
 
 }  // namespace ulpgate::kernels::moe

@@ -10,7 +10,16 @@
 
 namespace ulpgate::kernels::moe {
 
+// One token's keys, of experts and of groups.
+constexpr size_t route_table_bytes(const RouteArguments& a) { return sizeof(int32_t) * (a.experts + a.groups); }
+
+// The shared memory for one table of ids.
+constexpr size_t shared_table_bytes(const Routing& routing) {
+  return routing.id_count > kMostSharedIds ? 0 : sizeof(int32_t) * routing.id_count;
+}
+
 inline constexpr int kSortTile = 32;  // tokens: the bits of a word
+inline constexpr int kSortTables = 4;
 
 struct SortPlan {
   int32_t workgroups = 1;
@@ -34,7 +43,15 @@ struct MoeConfig {
 
 inline constexpr int kMaxMoeSplits = 8;
 
-// Each block_m with and without a split, in both forms; and the other splits.
+// Long splits serve few tokens, so only the least block_m has them.
+constexpr int most_splits_at(std::span<const int> block_ms, int block_m) {
+  return block_m == block_ms.front() ? kMaxMoeSplits : 2;
+}
+
+// The first of these that holds so many tokens, or else the last.
+int first_holding(std::span<const int> block_ms, double tokens);
+
+// Each block_m with each of its splits, which are powers of two, in both forms.
 std::vector<MoeConfig> list_moe_configs(std::span<const int> block_ms);
 
 // Some tokens of one expert: the narrow side of the matrix instruction.
@@ -59,7 +76,8 @@ struct ChunkList {
   ChunkCounts* counts = nullptr;
   Chunk* chunks = nullptr;
   SortedPair* sorted = nullptr;
-  int32_t capacity = 0;  // chunks, under any routing
+  int32_t* cursors = nullptr;  // null where they fit in shared memory
+  int32_t capacity = 0;        // chunks, under any routing
   int32_t block_m = 0;
 };
 
@@ -93,5 +111,6 @@ struct ExpectedLoad {
 };
 
 ExpectedLoad expected_load(const MoeArguments& arguments);
+double expected_chunks(const MoeArguments& arguments, int block_m);
 
 }  // namespace ulpgate::kernels::moe

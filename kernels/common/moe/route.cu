@@ -93,8 +93,7 @@ ULPGATE_DEVICE float weight_of(const RouteArguments& a, const float* logits, flo
   return score / lanes_sum(part);
 }
 
-__global__ __launch_bounds__(kLanes) void route_tokens(RouteArguments a) {
-  extern __shared__ u32 keys[];
+ULPGATE_DEVICE void route_token(const RouteArguments& a, u32* keys) {
   const int lane = own_lane();
   const float* logits = a.logits + int64_t{block_index()} * a.experts;
   for (int id = lane; id < a.experts; id += kLanes) {
@@ -118,11 +117,17 @@ __global__ __launch_bounds__(kLanes) void route_tokens(RouteArguments a) {
   }
 }
 
+__global__ __launch_bounds__(kLanes) void route_tokens(RouteArguments a) {
+  int* spilled = static_cast<int*>(a.workspace) + int64_t{block_index()} * (a.experts + a.groups);
+  with_table(a.experts > kMostSharedIds ? spilled : nullptr,
+             [&](int* keys) { route_token(a, reinterpret_cast<u32*>(keys)); });
+}
+
 }  // namespace
 
 int launch_route(const RouteArguments& arguments, void* stream) {
   if (arguments.tokens == 0) return 0;
-  const size_t bytes = sizeof(u32) * (arguments.experts + arguments.groups);
+  const size_t bytes = arguments.experts > kMostSharedIds ? 0 : route_table_bytes(arguments);
   route_tokens<<<static_cast<u32>(arguments.tokens), kLanes, bytes, static_cast<Stream>(stream)>>>(arguments);
   return launch_status();
 }

@@ -9,7 +9,7 @@ namespace {
 
 inline constexpr int kThreads = 256;
 
-// In shared memory, each with one entry for an id.
+// Each has one entry for an id.
 struct Tables {
   int* count;
   int* cursor;  // the expert's pairs before this range; then the place of its next one
@@ -118,27 +118,30 @@ ULPGATE_DEVICE void place_tile(const SortArguments& a, Tables t, int first_token
 }
 
 __global__ __launch_bounds__(kThreads) void count_ranges(SortArguments a, SortPlan plan) {
-  extern __shared__ int memory[];
   const int ids = a.routing.id_count;
-  for (int id = thread_index(); id < ids; id += kThreads) memory[id] = 0;
-  __syncthreads();
-  const int64_t first = int64_t{block_index()} * plan.range_tokens;
-  count_pairs(a.routing, first, first + plan.range_tokens, memory);
-  __syncthreads();
   int* counts = static_cast<int*>(a.workspace) + block_index() * ids;
-  for (int id = thread_index(); id < ids; id += kThreads) counts[id] = memory[id];
+  with_table(ids > kMostSharedIds ? counts : nullptr, [&](int* table) {
+    for (int id = thread_index(); id < ids; id += kThreads) table[id] = 0;
+    __syncthreads();
+    const int64_t first = int64_t{block_index()} * plan.range_tokens;
+    count_pairs(a.routing, first, first + plan.range_tokens, table);
+    __syncthreads();
+    for (int id = thread_index(); id < ids; id += kThreads) counts[id] = table[id];
+  });
 }
 
 __global__ __launch_bounds__(kThreads) void sort_pairs(SortArguments a, SortPlan plan) {
-  extern __shared__ int memory[];
   const int ids = a.routing.id_count;
-  const Tables tables{memory, memory + ids, memory + 2 * ids, memory + 3 * ids};
-  gather_counts(a, plan, tables);
-  fill_gaps(a, plan, tables, lay_out(a, tables));
-  __syncthreads();
-  const int first = block_index() * plan.range_tokens;
-  const int end = smaller(first + plan.range_tokens, a.routing.tokens);
-  for (int token = first; token < end; token += kSortTile) place_tile(a, tables, token);
+  int* spilled = static_cast<int*>(a.workspace) + int64_t{ids} * (plan.counted_ranges + kSortTables * block_index());
+  with_table(ids > kMostSharedIds ? spilled : nullptr, [&](int* memory) {
+    const Tables tables{memory, memory + ids, memory + 2 * ids, memory + 3 * ids};
+    gather_counts(a, plan, tables);
+    fill_gaps(a, plan, tables, lay_out(a, tables));
+    __syncthreads();
+    const int first = block_index() * plan.range_tokens;
+    const int end = smaller(first + plan.range_tokens, a.routing.tokens);
+    for (int token = first; token < end; token += kSortTile) place_tile(a, tables, token);
+  });
 }
 
 }  // namespace
@@ -146,14 +149,9 @@ __global__ __launch_bounds__(kThreads) void sort_pairs(SortArguments a, SortPlan
 int launch_sort(const SortArguments& arguments, void* stream) {
   const SortPlan plan = plan_sort(arguments);
   auto* const queue = static_cast<Stream>(stream);
-#ifndef __HIP__
-  constexpr int kMostBytes = sizeof(int) * 4 * kMaxExperts;
-  const int status = cudaFuncSetAttribute(sort_pairs, cudaFuncAttributeMaxDynamicSharedMemorySize, kMostBytes);
-  if (status != 0) return status;
-#endif
-  const size_t table_bytes = sizeof(int) * arguments.routing.id_count;
-  if (plan.counted_ranges > 0) count_ranges<<<plan.counted_ranges, kThreads, table_bytes, queue>>>(arguments, plan);
-  sort_pairs<<<plan.workgroups, kThreads, 4 * table_bytes, queue>>>(arguments, plan);
+  const size_t bytes = shared_table_bytes(arguments.routing);
+  if (plan.counted_ranges > 0) count_ranges<<<plan.counted_ranges, kThreads, bytes, queue>>>(arguments, plan);
+  sort_pairs<<<plan.workgroups, kThreads, kSortTables * bytes, queue>>>(arguments, plan);
   return launch_status();
 }
 

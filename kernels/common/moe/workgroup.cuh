@@ -46,6 +46,22 @@ ULPGATE_DEVICE Value smaller(Value a, Value b) {
   return a < b ? a : b;
 }
 
+ULPGATE_DEVICE int* shared_table() {
+  extern __shared__ int dynamic_table[];
+  return dynamic_table;
+}
+
+// Calls body(table) on the workgroup's dynamic shared memory, or on `spilled` if that is not null.
+// Each call is compiled apart, so that it knows which memory it has.
+template <class Body>
+ULPGATE_DEVICE void with_table(int* spilled, Body body) {
+  if (spilled == nullptr) {
+    body(shared_table());
+  } else {
+    body(spilled);
+  }
+}
+
 // Every lane gets the result.
 template <class Value, class Join>
 ULPGATE_DEVICE Value over_lanes(Value value, Join join) {
@@ -76,9 +92,9 @@ ULPGATE_DEVICE void sum_lower_threads(int (&values)[kCount]) {
     values[i] = sum - values[i];
   }
   __syncthreads();
-  ULPGATE_UNROLL for (int i = 0; i < kCount; ++i) {
-    ULPGATE_UNROLL for (int other = 0; other < kThreads / kLanes - 1; ++other) values[i] +=
-        other < wave ? of_wave[i][other] : 0;
+#pragma unroll 1
+  for (int other = 0; other < wave; ++other) {
+    ULPGATE_UNROLL for (int i = 0; i < kCount; ++i) values[i] += of_wave[i][other];
   }
 }
 

@@ -32,7 +32,7 @@ ULPGATE_DEVICE int describe_up(const Problem& p, Entry& entry, int thread) {
   return window;
 }
 
-ULPGATE_DEVICE void describe_down(const Problem& p, Entry& entry, int thread) {
+ULPGATE_DEVICE void describe_down(const Problem& p, Entry& entry, int clearers, int thread) {
   const Item& item = entry.item;
 #pragma unroll 2
   for (int i = thread; i < whole_groups(item.count); i += kGatherThreads) {
@@ -42,59 +42,121 @@ ULPGATE_DEVICE void describe_down(const Problem& p, Entry& entry, int thread) {
     entry.factor[i] = sorted.weight;
     entry.target[i] = p.reduces ? sorted.pair : sorted.pair / p.a.routing.topk;
   }
-  if (thread == kGatherThreads - 1) {
-    int finished = 0;
-    while ((finished & ~kLargeFlag) < p.schedule.up_tiles) finished = read_counter(p.finished_tiles + item.chunk);
-    entry.window = kNoWindow;
-    entry.has_large = finished & kLargeFlag;
+  // The last warp has the fewest tokens.
+  if (thread >= kGatherThreads - 2) {
+    const bool watches_tiles = thread == kGatherThreads - 1;
+    const int* counter = watches_tiles ? p.finished_tiles + item.chunk : p.cleared;
+    int seen = 0;
+    while ((seen & ~kLargeFlag) < (watches_tiles ? p.schedule.up_tiles : clearers)) seen = read_counter(counter);
+    if (watches_tiles) {
+      entry.window = kNoWindow;
+      entry.has_large = seen & kLargeFlag;
+    }
   }
   __syncwarp();
   Gatherers::meet();
 }
 
-// Half a warp copies a token's 256 bytes. `from` is the lane's place in row 0.
-ULPGATE_DEVICE void copy_unit(const Entry& entry, int count, const u8* from, u32 row_bytes, u32 to, int thread) {
-  const int first_row = thread % 32 / 16 * 4;
-  to += thread % 16 / 8 * 1024 + first_row * 128;
-#pragma unroll 2
-  for (int group = thread / 32; group * 8 < count; group += kGatherThreads / 32) {
-    const uint4 four = *reinterpret_cast<const uint4*>(&entry.source[group * 8 + first_row]);
-    const u32 rows[4] = {four.x, four.y, four.z, four.w};
-    ULPGATE_UNROLL for (int i = 0; i < 4; ++i) {
-      copy16(to + group * 2048 + i * 128 + (thread % 8 ^ (first_row + i)) * 16, from + u64{rows[i]} * row_bytes);
+// The thread's part of each unit: 16 bytes in both slabs, of two tokens in every third group.
+// Each instruction here takes an issue slot from the multipliers, so the rows stay in registers.
+class UnitCopier {
+ public:
+  ULPGATE_DEVICE UnitCopier(const Entry& entry, int thread) : thread_(thread) {
+    groups_ = uniform(ceil_div(entry.item.count, 8) - thread / 32);
+    ULPGATE_UNROLL for (int i = 0; i < kRounds; ++i) {
+      const int group = i * kWarps < groups_ ? i * kWarps + thread / 32 : 0;
+      rows_[i] = *reinterpret_cast<const uint2*>(&entry.source[group * 8 + thread % 32 / 8 * 2]);
     }
   }
+
+  // `from` is the unit's place in row 0.
+  ULPGATE_DEVICE void copy(u32 to, const u8* from, u32 row_bytes) const {
+    const int row = thread_ % 32 / 8 * 2;
+    const u32 first = to + thread_ / 32 * 2048 + row * 128 + (thread_ % 8 ^ row) * 16;
+    from = whole(from + stored_place(thread_ % 8) * 16);
+    ULPGATE_UNROLL for (int i = 0; i < kRounds; ++i) {
+      if (i * kWarps >= groups_) break;
+      ULPGATE_UNROLL for (int j = 0; j < 4; ++j) {
+        const u8* source = from + u64{j < 2 ? rows_[i].x : rows_[i].y} * row_bytes;
+        copy16((j < 2 ? first : first ^ 0x90) + i * kWarps * 2048 + j % 2 * 1024, source + j % 2 * 128);
+      }
+    }
+  }
+
+ private:
+  static constexpr int kWarps = kGatherThreads / 32;
+  static constexpr int kRounds = ceil_div(kWidest / 8, kWarps);
+
+  int thread_;
+  int groups_;  // from the warp's first on
+  uint2 rows_[kRounds];
+};
+
+// The first items each clear a share of the sums, a little with each unit, so that the stores hide behind the products.
+class Clearer {
+ public:
+  ULPGATE_DEVICE explicit Clearer(const Item& item) : row_(item.clears) {}
+
+  ULPGATE_DEVICE bool has_work() const { return row_ >= 0; }
+
+  ULPGATE_DEVICE void clear_some(const Pipeline& pipe, int thread) {
+    constexpr int kStores = 5;
+    const Problem& p = pipe.p;
+    auto* quads = reinterpret_cast<float4*>(p.sums + int64_t{row_} * p.a.hidden) + done_ + thread;
+    ULPGATE_UNROLL for (int i = 0; i < kStores * kGatherThreads; i += kGatherThreads) {
+      store_if(done_ + thread + i < p.a.hidden / 4, quads + i, {0, 0, 0, 0});
+    }
+    done_ += kStores * kGatherThreads;
+    if (done_ < p.a.hidden / 4) return;
+    done_ = 0;
+    row_ += pipe.head.clearers;
+    if (row_ < p.a.routing.tokens) return;
+    row_ = -1;
+    Gatherers::meet();
+    if (thread == 0) count_up(p.cleared);
+    __syncwarp();
+  }
+
+ private:
+  int row_;
+  int done_ = 0;  // of the row
+};
+
+ULPGATE_DEVICE void gather_item(const Pipeline& pipe, const Entry& entry, bool is_s8, Cursor& slots, int thread) {
+  const Problem& p = pipe.p;
+  const Item& item = entry.item;
+  const int units_of_step = is_s8 ? 1 : 2;
+  const u8* rows = item.is_down != 0 ? p.h.raised : is_s8 ? p.x_s8 : p.x.raised;
+  const u32 row_bytes = item.is_down != 0 ? p.h.row_bytes : p.x.row_bytes / 2 * units_of_step;
+  const u32 first = item.first_step * units_of_step * kUnitRowBytes;
+  const u32 end = first + item.steps * units_of_step * kUnitRowBytes;
+  const UnitCopier copier(entry, thread);
+  Clearer clearer(item);
+  for (int tiles = item.tiles; tiles > 0; --tiles) {
+    for (u32 at = first; at < end; at += kUnitRowBytes) {
+      barrier_at(pipe.head.tokens_empty, slots.slot()).wait(slots.parity() ^ 1);
+      // h may end in the middle of a step. The weights there are zero, so any finite values will do.
+      copier.copy(pipe.unit(slots.slot()), rows + min(at, row_bytes - kUnitRowBytes), row_bytes);
+      arrive_after_copies(barrier_at(pipe.head.tokens_full, slots.slot()));
+      slots.advance(p.schedule.token_slots);
+      if (clearer.has_work() && at >= first + 6 * kUnitRowBytes) clearer.clear_some(pipe, thread);
+    }
+  }
+  while (clearer.has_work()) clearer.clear_some(pipe, thread);
 }
 
 ULPGATE_DEVICE void run_gatherers(const Pipeline& pipe, int thread) {
-  const Problem& p = pipe.p;
   for (Cursor entries, slots;; entries.advance(kEntries)) {
     barrier_at(pipe.head.posted, entries.slot()).wait(entries.parity());
     Entry& entry = pipe.head.entries[entries.slot()];
-    const Item& item = entry.item;
-    const int count = item.count;
+    const int count = entry.item.count;
     int window = kNoWindow;
-    if (count > 0 && item.is_down == 0) window = describe_up(p, entry, thread);
-    if (count > 0 && item.is_down != 0) describe_down(p, entry, thread);
+    if (count > 0 && entry.item.is_down == 0) window = describe_up(pipe.p, entry, thread);
+    if (count > 0 && entry.item.is_down != 0) describe_down(pipe.p, entry, pipe.head.clearers, thread);
     __syncwarp();
-    barrier_at(pipe.head.ready, entries.slot()).arrive_for_warp(thread < 32);
+    barrier_at(pipe.head.ready, entries.slot()).arrive_for_warp();
     if (count == 0) break;
-
-    const int units_of_step = window == kNoWindow ? 2 : 1;
-    const u8* rows = item.is_down != 0 ? p.h.raised : window == kNoWindow ? p.x.raised : p.x_s8;
-    const u32 row_bytes = item.is_down != 0 ? p.h.row_bytes : p.x.row_bytes / 2 * units_of_step;
-    const u32 first = item.first_step * units_of_step * kUnitRowBytes;
-    const u32 end = first + item.steps * units_of_step * kUnitRowBytes;
-    for (int tiles = item.tiles; tiles > 0; --tiles) {
-      for (u32 at = first; at < end; at += kUnitRowBytes) {
-        barrier_at(pipe.head.tokens_empty, slots.slot()).wait(slots.parity() ^ 1);
-        // h may end in the middle of a step. The weights there are zero, so any finite values will do.
-        const u8* from = rows + min(at, row_bytes - kUnitRowBytes) + thread % 16 * 16;
-        copy_unit(entry, count, from, row_bytes, pipe.unit(slots.slot()), thread);
-        arrive_after_copies(barrier_at(pipe.head.tokens_full, slots.slot()));
-        slots.advance(p.schedule.token_slots);
-      }
-    }
+    gather_item(pipe, entry, uniform(window) != kNoWindow, slots, thread);
     __syncwarp();
     barrier_at(pipe.head.retired, entries.slot()).arrive_for_warp();
   }

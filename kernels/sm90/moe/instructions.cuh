@@ -81,6 +81,11 @@ ULPGATE_DEVICE uint4 read16(u32 address) {
   return r;
 }
 
+// It names no memory, so loads from other tables may pass it. A barrier may not.
+ULPGATE_DEVICE void write4(u32 address, u32 value) {
+  asm volatile("st.shared.u32 [%0], %1;" ::"r"(address), "r"(value));
+}
+
 ULPGATE_DEVICE u32 read1_or(u32 otherwise, bool wanted, u32 address) {
   asm volatile("{.reg .pred p; setp.ne.u32 p, %2, 0; @p ld.shared.u8 %0, [%1];}"
                : "+r"(otherwise)
@@ -113,12 +118,20 @@ ULPGATE_DEVICE void stream_box(u32 to, const CUtensorMap& map, u32 x, u32 y, u32
       : "memory");
 }
 
-// Stores four values, or adds them to what is there, or neither.
-ULPGATE_DEVICE void store_or_add(bool stores, bool adds, float* to, float4 v) {
-  asm volatile(
-      "{.reg .pred p, q; setp.ne.u32 p, %5, 0; setp.ne.u32 q, %6, 0;"
-      "@p st.global.v4.f32 [%0], {%1, %2, %3, %4}; @q red.global.add.v4.f32 [%0], {%1, %2, %3, %4};}" ::"l"(to),
-      "f"(v.x), "f"(v.y), "f"(v.z), "f"(v.w), "r"(stores ? 1 : 0), "r"(adds ? 1 : 0));
+ULPGATE_DEVICE void add_to_memory(float4* to, float4 v) {
+  asm volatile("red.global.add.v4.f32 [%0], {%1, %2, %3, %4};" ::"l"(to), "f"(v.x), "f"(v.y), "f"(v.z), "f"(v.w));
+}
+// Predicated, and free to pass loads of shared memory.
+ULPGATE_DEVICE void store_if(bool wanted, float4* to, float4 v) {
+  asm volatile("{.reg .pred p; setp.ne.u32 p, %5, 0; @p st.global.v4.f32 [%0], {%1, %2, %3, %4};}" ::"l"(to), "f"(v.x),
+               "f"(v.y), "f"(v.z), "f"(v.w), "r"(wanted ? 1 : 0));
+}
+
+// Hides how an address was made, or ptxas adds its parts anew to each offset.
+template <class Item>
+ULPGATE_DEVICE Item* whole(Item* address) {
+  asm("" : "+l"(address));
+  return address;
 }
 
 // Counters between blocks. A count publishes what the block wrote before its last barrier.

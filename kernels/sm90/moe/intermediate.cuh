@@ -14,7 +14,7 @@ class Intermediate {
   ULPGATE_DEVICE Intermediate(const Pipeline& pipe, const Entry& entry, int held_unit, int thread)
       : p_(pipe.p),
         entry_(entry),
-        staged_(pipe.pointer(pipe.unit(held_unit))),
+        staged_(pipe.unit(held_unit)),
         thread_(thread),
         column_(first_own_row(false, p_.a.w1.is_shuffled, thread)) {}
 
@@ -31,10 +31,12 @@ class Intermediate {
   // For token number 8 * group + place. The sums are multiplied by `factor`, a power of two.
   ULPGATE_DEVICE void stage(int group, int place, float4 sums, float factor, float4 bias) const {
     const Activation& gate = p_.a.activation;
-    *reinterpret_cast<u32*>(staged(place, column_ / 8) + column_ % 8 * 2 + group * 8 * kUnitRowBytes) =
-        to_bf16x2(activate(gate, fmaf(sums.x, factor, bias.x), fmaf(sums.z, factor, bias.z)),
-                  activate(gate, fmaf(sums.y, factor, bias.y), fmaf(sums.w, factor, bias.w)));
+    write4(staged(place, column_ / 8) + column_ % 8 * 2 + group * 8 * kUnitRowBytes,
+           to_bf16x2(activate(gate, fmaf(sums.x, factor, bias.x), fmaf(sums.z, factor, bias.z)),
+                     activate(gate, fmaf(sums.y, factor, bias.y), fmaf(sums.w, factor, bias.w))));
   }
+
+  ULPGATE_DEVICE bool is_spoiled() const { return strays_matter(p_, entry_.item, row(0), p_.a.w1.rows / 2); }
 
   ULPGATE_DEVICE float4* partial(int split, int token) const {
     const Item& item = entry_.item;
@@ -88,7 +90,7 @@ class Intermediate {
       Quad quad;
       ULPGATE_UNROLL for (int b = 0; b < 4; ++b) {
         const bool exists = b < blocks && token < item.count;
-        quad.piece[b] = exists ? *reinterpret_cast<const uint4*>(staged(token, 4 * b + thread_ % 4)) : uint4{};
+        quad.piece[b] = exists ? read16(staged(token, 4 * b + thread_ % 4)) : uint4{};
       }
       quad.round(p_.a.format);
       if (token < item.count) store(quad, token, blocks);
@@ -102,7 +104,7 @@ class Intermediate {
   ULPGATE_DEVICE u64 row(int box) const { return box_row(p_, entry_.item, entry_.item.tile, box) + column_; }
 
   // Eight values of a token. The swizzle suits both the writes and the reads.
-  ULPGATE_DEVICE u8* staged(int token, int octet) const {
+  ULPGATE_DEVICE u32 staged(int token, int octet) const {
     return staged_ + token * kUnitRowBytes + (octet ^ (token & 6) ^ (token & 1) * 4) * 16;
   }
 
@@ -128,7 +130,7 @@ class Intermediate {
 
   const Problem& p_;
   const Entry& entry_;
-  u8* staged_;
+  u32 staged_;
   int thread_;
   int column_;  // in the tile
 };

@@ -49,10 +49,10 @@ cudaError_t launch_kernels(const Problem& p, cudaStream_t stream) {
     status = cudaFuncSetAttribute(layer, cudaFuncAttributeMaxDynamicSharedMemorySize, kSharedBytes);
   if (status != cudaSuccess) return status;
 
-  prologue<<<1 + sampling_blocks(p) + a.routing.tokens, kListThreads, sizeof(int) * a.routing.id_count, stream>>>(p);
+  prologue<<<1 + sampling_blocks(p) + a.routing.tokens, kListThreads, shared_table_bytes(a.routing), stream>>>(p);
   status = cudaGetLastError();
   const int64_t most_items =
-      int64_t{p.list.capacity} * (p.schedule.up_tiles * p.schedule.splits + p.schedule.down_items);
+      int64_t{p.list.capacity} * (p.schedule.up_tiles * p.schedule.splits + p.schedule.late.items);
   const auto blocks = static_cast<u32>(std::min<int64_t>(multiprocessors, most_items));
   if (status == cudaSuccess) status = launch_behind(layer, blocks, kLayerThreads, kSharedBytes, stream, p, maps);
   if (status != cudaSuccess) return status;

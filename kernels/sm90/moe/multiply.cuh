@@ -10,6 +10,9 @@
 
 namespace ulpgate::kernels::moe::hopper {
 
+inline constexpr u32 kLeastBf16Scale = 64;
+inline constexpr u32 kBf16Scales = 127;
+
 // The first of the thread's rows in the step. Its second is the next one.
 // Stage 1 has the gate in m = 0 and the up rows in m = 1. In stage 2 the four rows are neighbours, so that a warp adds
 // whole lines. Which quad gets which rows keeps the reads of each layout free of bank conflicts.
@@ -18,6 +21,16 @@ ULPGATE_DEVICE int first_own_row(bool is_down, bool is_shuffled, int thread) {
   const int apart = is_shuffled ? 8 : 4;
   if (is_down) return thread / 32 * 32 + quad / 4 * 16 + quad % 2 * apart + quad / 2 % 2 * (12 - apart);
   return thread / 32 * 16 + quad / 2 % 2 * 2 + quad % 2 * apart + quad / 4 * (12 - apart);
+}
+
+// A thread's sums number j are four rows of one token. Tokens come in pairs, and a quad has eight of them.
+ULPGATE_DEVICE int token_of(int j, int thread) { return j / 2 * 8 + thread % 4 * 2 + j % 2; }
+
+template <int kCount>
+ULPGATE_DEVICE float4 four_rows(const u32 (&sums)[2][kCount], int j) {
+  const int at = j / 2 * 4 + j % 2;
+  return {__uint_as_float(sums[0][at]), __uint_as_float(sums[0][at + 2]), __uint_as_float(sums[1][at]),
+          __uint_as_float(sums[1][at + 2])};
 }
 
 // One MX block of each of the thread's rows, by 2m + r.
@@ -73,23 +86,17 @@ class WeightReader {
   u32 scale_steps_[4];
 };
 
-// What turns a block's codes into operands. `strays` gathers the evidence of scales that do not fit.
+// What turns a block's codes into operands, for scales from a window's least on.
 template <Math kMath>
 struct Unpacker;
 
 template <>
 struct Unpacker<Math::kBf16> {
   static constexpr int kSlices = 8;  // wgmmas along half a step
-  static constexpr u32 kStrayBits = ~0U;
+  static constexpr u32 kWindowScales = kBf16Scales;
   u32 factor;
 
-  // Zero blocks may have any scale.
-  ULPGATE_DEVICE void set(u32 scale, uint4 codes, u32 /*window*/, u32& strays) {
-    const u32 offset = scale - 64;
-    const u32 held = min(offset, 126U);
-    strays |= min(offset - held, (codes.x | codes.y | codes.z | codes.w) & 0x77777777);
-    factor = held * both_halves(0x80) + both_halves(0x4000);
-  }
+  ULPGATE_DEVICE void set(u32 offset) { factor = offset * both_halves(0x80) + both_halves(0x4000); }
   ULPGATE_DEVICE uint2 operands(const u32 (&codes)[4], int slice) const {
     const uint4 all = unpack(codes[slice / 2], factor);
     return slice % 2 == 0 ? uint2{all.x, all.y} : uint2{all.z, all.w};
@@ -99,13 +106,11 @@ struct Unpacker<Math::kBf16> {
 template <>
 struct Unpacker<Math::kS8> {
   static constexpr int kSlices = 4;
-  static constexpr u32 kStrayBits = ~3U;
+  static constexpr u32 kWindowScales = 4;
   u32 low;  // the eight magnitudes
   u32 high;
 
-  ULPGATE_DEVICE void set(u32 scale, uint4 /*codes*/, u32 window, u32& strays) {
-    const u32 offset = scale - window;
-    strays |= offset;
+  ULPGATE_DEVICE void set(u32 offset) {
     low = __funnelshift_l(0, 0x03020100, offset);
     high = __funnelshift_l(0, 0x0C080604, offset);
   }
@@ -115,7 +120,7 @@ struct Unpacker<Math::kS8> {
       return 0x80808080 + permute(low, high, word) - permute(low, high, flipped);
     };
     const u32 flipped = codes[slice] ^ 0x88888888;
-    return {four(codes[slice], flipped), four(__umulhi(codes[slice], 0x10000), __umulhi(flipped, 0x10000))};
+    return {four(codes[slice], flipped), four(codes[slice] >> 16, flipped >> 16)};
   }
 };
 
@@ -136,54 +141,64 @@ class Product {
  public:
   using Sums = u32[2][kWidth / 2];
 
-  ULPGATE_DEVICE Product(const Pipeline& pipe, Rings& rings, bool is_down, u32 window, int thread)
+  // It reads and unpacks the item's first weights. `window` is the least scale that the arithmetic takes.
+  ULPGATE_DEVICE Product(const Pipeline& pipe, Rings& rings, const Item& item, u32 window, int thread)
       : pipe_(pipe),
         rings_(rings),
-        reader_(pipe.p, is_down, thread),
+        reader_(pipe.p, item.is_down != 0, thread),
         window_(window),
-        blocks_left_(pipe.p.blocks(is_down) - thread % 4) {}
+        steps_(item.steps),
+        first_blocks_left_(pipe.p.blocks(item.is_down != 0) - item.first_step * kStepBlocks),
+        own_block_(thread % 4) {
+    read_ahead(0, true, first_blocks_left_);
+    unpack_batch(0);
+  }
 
-  // Returns whether one of the thread's scales did not fit. The last unit is still held.
+  // The item's next tile, after which its last unit is still held. `is_last` is false if another tile follows.
   // Each batch is unpacked while the one before it runs. None runs across the loop's end: ptxas would count its
   // operands as live in the whole kernel, run out of registers, and serialize every wgmma.
-  ULPGATE_DEVICE bool run(int first_step, int steps, Sums& sums) {
-    blocks_left_ -= first_step * kStepBlocks;
+  ULPGATE_DEVICE void run(bool is_last, Sums& sums) {
     ULPGATE_UNROLL for (int i = 0; i < kWidth; ++i) sums[i / (kWidth / 2)][i % (kWidth / 2)] = 0;
     pin_sums(sums);
-    read_ahead(0, true);
-    unpack_batch(0);
+    int blocks_left = first_blocks_left_;
+    int steps = steps_;
 #pragma unroll 1
     do {
       --steps;
-      multiply_half(0, true, sums);
-      multiply_half(1, steps > 0, sums);
+      multiply_half(0, true, blocks_left - 4, sums);
+      blocks_left = steps > 0 ? blocks_left - kStepBlocks : first_blocks_left_;
+      multiply_half(1, steps > 0 || !is_last, blocks_left, sums);
       wgmma_wait<0>();
       rings_.release_unit(pipe_, steps > 0);
     } while (steps > 0);
     pin_sums(sums);
-    return (strays_ & Unpacker<kMath>::kStrayBits) != 0;
   }
+
+  // Whether one of the scales that the thread has read so far lies outside the window.
+  ULPGATE_DEVICE bool has_strays() const { return highest_offset_ >= Unpacker<kMath>::kWindowScales; }
 
  private:
   static constexpr int kSlices = Unpacker<kMath>::kSlices;
   static constexpr int kBatch = kWidth <= 80 ? 2 : 1;  // slices between waits
   static constexpr int kReadSlice = kSlices - 2 * kBatch;
 
-  ULPGATE_DEVICE void read_ahead(int half, bool wanted) {
+  ULPGATE_DEVICE void read_ahead(int half, bool wanted, int blocks_left) {
     const Cursor at = rings_.weights;
     if (half == 0) {
       const Barrier full = wanted ? barrier_at(pipe_.head.weights_full, at.slot()) : barrier_at(&pipe_.head.idle, 0);
       full.wait(wanted ? at.parity() : 1);
     }
-    next_ = reader_.read(pipe_, at.slot(), half, wanted, blocks_left_ > 0, window_);
-    blocks_left_ -= 4;
+    next_ = reader_.read(pipe_, at.slot(), half, wanted, own_block_ < blocks_left, window_);
   }
 
   // Slice 0 begins the half step that was read ahead.
   ULPGATE_DEVICE void unpack_batch(int first) {
     if (first == 0) {
       now_ = next_;
-      ULPGATE_UNROLL for (int i = 0; i < 4; ++i) rows_[i].set(now_.scales[i], now_.codes[i], window_, strays_);
+      ULPGATE_UNROLL for (int i = 0; i < 4; ++i) {
+        rows_[i].set(now_.scales[i] - window_);
+        highest_offset_ = max(highest_offset_, now_.scales[i] - window_);
+      }
     }
     ULPGATE_UNROLL for (int i = 0; i < 2 * kBatch; ++i) {
       const auto of_row = [&](int row) {
@@ -196,7 +211,7 @@ class Product {
     }
   }
 
-  ULPGATE_DEVICE void multiply_half(int half, bool has_next, Sums& sums) {
+  ULPGATE_DEVICE void multiply_half(int half, bool has_next, int next_blocks_left, Sums& sums) {
     const bool opens_unit = half == 0 || kMath == Math::kBf16;
     if (opens_unit) open_unit();
     ULPGATE_UNROLL for (int first = 0; first < kSlices; first += kBatch) {
@@ -207,7 +222,7 @@ class Product {
       }
       wgmma_commit();
       if (first == 0 && half == 1) release_weights();
-      if (first == kReadSlice) read_ahead(1 - half, has_next);
+      if (first == kReadSlice) read_ahead(1 - half, has_next, next_blocks_left);
       wgmma_wait<1>();
       if (first == 0 && opens_unit) {
         if (half == 1) rings_.release_unit(pipe_);
@@ -235,14 +250,16 @@ class Product {
   const Pipeline& pipe_;
   Rings& rings_;
   WeightReader reader_;
-  u32 window_;  // in bf16, any scale that fits
-  int blocks_left_;
+  u32 window_;
+  int steps_;
+  int first_blocks_left_;  // of K, at a tile's first step
+  int own_block_;
   HalfStep now_;
   HalfStep next_;
   Unpacker<kMath> rows_[4];
   uint4 operands_[2 * kBatch];  // by slice, then m
   u32 unit_ = 0;                // the low half of its descriptor
-  u32 strays_ = 0;
+  u32 highest_offset_ = 0;
 };
 
 }  // namespace ulpgate::kernels::moe::hopper

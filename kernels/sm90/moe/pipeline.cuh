@@ -33,6 +33,7 @@ struct alignas(16) Item {
   int first_step;
   int steps;     // for each tile
   int tries_s8;  // the gatherers decide
+  int clears;    // which share of the sums, or -1
 };
 
 // An item in the ring, with what the gatherers found for each of its tokens.
@@ -50,7 +51,8 @@ struct Head {
   u64 weights_full[kMostSlots], weights_empty[kMostSlots];
   u64 tokens_full[kMostSlots], tokens_empty[kMostSlots];
   u64 posted[kEntries], ready[kEntries], judged[kEntries], retired[kEntries];
-  u64 idle;  // nothing arrives, so a wait for parity 1 passes at once
+  u64 idle;      // nothing arrives, so a wait for parity 1 passes at once
+  int clearers;  // the items that clear a share of the sums
   Entry entries[kEntries];
   alignas(512) Chunk chunks[kCachedChunks];
 };
@@ -85,7 +87,6 @@ struct Pipeline {
   ULPGATE_DEVICE u32 codes(int slot) const { return start + slot * kCodeBytes; }
   ULPGATE_DEVICE u32 scales(int slot) const { return start + p.schedule.scales_start + slot * kScaleBytes; }
   ULPGATE_DEVICE u32 unit(int slot) const { return start + p.schedule.units_start + slot * p.schedule.unit_bytes; }
-  ULPGATE_DEVICE u8* pointer(u32 address) const { return static_cast<u8*>(__cvta_shared_to_generic(address)); }
 
   ULPGATE_DEVICE void init_barriers() const {
     const int i = thread_index();
@@ -97,7 +98,7 @@ struct Pipeline {
     }
     if (i < kEntries) {
       barrier_at(head.posted, i).init(1);
-      barrier_at(head.ready, i).init(1);
+      barrier_at(head.ready, i).init(kGatherThreads / 32);
       barrier_at(head.judged, i).init(1);
       barrier_at(head.retired, i).init((kGatherThreads + kMultiplyThreads) / 32);
     }

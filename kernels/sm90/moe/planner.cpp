@@ -10,12 +10,6 @@ constexpr int kMultiprocessors = 132;
 // s8 products are at most 96 * 96, so this many of them fit an s32.
 constexpr int kLongestS8Sum = 1 << 17;
 
-double expected_chunks(const MoeArguments& arguments, int block_m) {
-  const ExpectedLoad load = expected_load(arguments);
-  return (load.used_experts - 1) * std::ceil(load.tokens_of_expert / block_m) +
-         ceil_div(arguments.routing.tokens, block_m);
-}
-
 }  // namespace
 
 Schedule make_schedule(const MoeArguments& arguments, MoeConfig config) {
@@ -26,12 +20,16 @@ Schedule make_schedule(const MoeArguments& arguments, MoeConfig config) {
   s.down_tiles = ceil_div(arguments.hidden, kStepRows);
   s.down_steps = ceil_div(arguments.width / 32, kStepBlocks);
 
-  // An item of four steps hides the wait for the next, but each block should still get many.
-  const double tiles_of_block = expected_chunks(arguments, config.block_m) * s.down_tiles / kMultiprocessors;
-  const int most_run = config.block_m > 48 ? 1 : std::max(4 / s.down_steps, 1);
-  s.down_run = 1;
-  while (2 * s.down_run <= std::min(most_run, s.down_tiles) && tiles_of_block >= 6 * s.down_run) s.down_run *= 2;
-  s.down_items = ceil_div(s.down_tiles, s.down_run);
+  // Long items spread the cost of starting one. The late chunks are enough to even out the blocks' last long items.
+  const bool is_narrow = expected_load(arguments).tokens_of_expert <= 24;
+  const auto runs_of = [&](int steps) {
+    const int tiles = std::clamp(steps / s.down_steps, 1, s.down_tiles);
+    return Runs{tiles, ceil_div(s.down_tiles, tiles)};
+  };
+  const bool has_many_tiles = expected_chunks(arguments, config.block_m) * s.down_tiles >= 16 * kMultiprocessors;
+  s.early = runs_of(is_narrow && has_many_tiles ? 14 : 4);
+  s.late = runs_of(is_narrow && has_many_tiles ? 4 : 1);
+  s.late_chunks = ceil_div(kMultiprocessors, s.early.items);
 
   // Most of the memory goes to weights, which come from furthest away.
   constexpr int kRingBytes = kSharedBytes - kHeadBytes;
@@ -41,7 +39,7 @@ Schedule make_schedule(const MoeArguments& arguments, MoeConfig config) {
   s.token_slots = std::min((kRingBytes - s.weight_slots * kSlotBytes) / s.unit_bytes, kMostSlots);
   s.scales_start = s.weight_slots * kCodeBytes;
   s.units_start = s.weight_slots * kSlotBytes;
-  s.in_flight = 2;
+  s.in_flight = is_narrow ? 3 : 2;
   s.tries_s8 = arguments.format.is_mxfp4 && s.splits == 1 && arguments.hidden <= kLongestS8Sum;
   return s;
 }
@@ -56,13 +54,12 @@ MoeConfig choose_config(const MoeArguments& arguments) {
   const int tokens = arguments.routing.tokens;
   const double usual = expected_load(arguments).tokens_of_expert;
   const double wanted = std::min<double>(tokens, usual > 24 ? kWidest : 4 * std::sqrt(usual) + 2 * usual);
-  const auto* width = std::ranges::find_if(kWidths, [&](int candidate) { return candidate >= wanted; });
-  MoeConfig config{.block_m = width == kWidths.end() ? kWidest : *width};
+  MoeConfig config{.block_m = first_holding(kWidths, wanted)};
 
   // Split while half of the blocks would have nothing to do in stage 1.
   const Schedule whole = make_schedule(arguments, config);
   const double items = expected_chunks(arguments, config.block_m) * whole.up_tiles;
-  const int most_splits = std::min(config.block_m == kWidths.front() ? kMaxMoeSplits : 2, whole.up_steps / 2);
+  const int most_splits = std::min(most_splits_at(kWidths, config.block_m), whole.up_steps / 2);
   while (2 * config.splits <= most_splits && 2 * config.splits * items <= kMultiprocessors * 1.1) config.splits *= 2;
   return config;
 }

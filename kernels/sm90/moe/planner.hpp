@@ -26,15 +26,22 @@ inline constexpr int kSharedBytes = 227 * 1024;
 inline constexpr int kHeadBytes = 14 * 1024;  // barriers, tables and alignment
 inline constexpr int kMostSlots = 8;
 
+// How a chunk's tiles in stage 2 are cut into items.
+struct Runs {
+  int tiles;  // at most 32
+  int items;
+};
+
 // What follows from a config and the sizes.
 struct Schedule {
-  int up_tiles;      // of 128 columns of h
-  int up_steps;      // along H
-  int splits;        // the config's, where there are steps enough
-  int down_tiles;    // of 256 columns of the output
-  int down_steps;    // along I
-  int down_run;      // tiles in one item of stage 2
-  int down_items;    // for each chunk
+  int up_tiles;    // of 128 columns of h
+  int up_steps;    // along H
+  int splits;      // the config's, where there are steps enough
+  int down_tiles;  // of 256 columns of the output
+  int down_steps;  // along I
+  Runs early;
+  Runs late;
+  int late_chunks;
   int weight_slots;  // in the ring of steps
   int token_slots;   // in the ring of units
   int unit_bytes;

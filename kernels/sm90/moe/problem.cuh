@@ -13,6 +13,9 @@ struct Operands {
   u32 row_bytes;
 };
 
+// Where 16 bytes of a unit lie in global memory. The order lets each store of a quad fill whole sectors.
+constexpr u32 stored_place(u32 place) { return place / 8 * 8 + place % 4 * 2 + place / 4 % 2; }
+
 // A token's activations in s8: they are multiples of `unit`. 128 times their sum undoes the offset of the u8 weights.
 struct alignas(8) TokenForm {
   static constexpr float kOnlyBf16 = 0;
@@ -34,8 +37,9 @@ struct Problem {
   u8* x_s8;    // [T, x.row_bytes / 2]
   TokenForm* forms;
   int* windows;  // [E]: the least of four scales that hold a sample of the expert's w1, or kNoWindow
-  // These three are one run of `counters`, which the first kernel clears.
+  // These four are one run of `counters`, which the first kernel clears.
   int* tickets;
+  int* cleared;          // shares of the sums
   int* finished_tiles;   // [chunks]
   int* finished_splits;  // [chunks, up_tiles]
   int64_t counters;
@@ -56,6 +60,7 @@ struct Problem {
     windows = arena.take<int>(a.experts);
     const size_t before = arena.bytes();
     tickets = arena.take<int>(1);
+    cleared = arena.take<int>(1);
     finished_tiles = arena.take<int>(list.capacity);
     finished_splits = arena.take<int>(schedule.splits > 1 ? int64_t{list.capacity} * schedule.up_tiles : 0);
     counters = static_cast<int64_t>((arena.bytes() - before) / sizeof(int));

@@ -1,5 +1,5 @@
 // The layer's first kernel. Block 0 sorts, the next few sample the experts' scales, and each of the rest makes one
-// token's operands and clears its sums.
+// token's operands.
 #pragma once
 
 #include "kernels/common/moe/chunks.cuh"
@@ -60,11 +60,6 @@ ULPGATE_DEVICE int over_block(int value, int (&of_warp)[kPrologueWarps]) {
   return value;
 }
 
-ULPGATE_DEVICE void clear_sums(const Problem& p, int token) {
-  auto* row = reinterpret_cast<float4*>(p.sums + int64_t{token} * p.a.hidden);
-  for (int i = thread_index(); i < p.a.hidden / 4; i += kListThreads) row[i] = {0, 0, 0, 0};
-}
-
 ULPGATE_DEVICE void prepare_token(const Problem& p, int token) {
   constexpr int kQuads = kListThreads / 4;
   __shared__ int of_warp[3][kPrologueWarps];
@@ -77,7 +72,6 @@ ULPGATE_DEVICE void prepare_token(const Problem& p, int token) {
   bool has_large = false;
   for (int first = 0; first < units; first += kQuads) {
     quad = load_quad(p, token, first + own);
-    if (first == 0 && !p.reduces) clear_sums(p, token);
     quad.round(p.a.format);
     if (first + own < units)
       has_large |= quad.store_bf16(p.x, row + (first + own) * kUnitRowBytes, p.a.format.is_mxfp4);
@@ -103,15 +97,13 @@ ULPGATE_DEVICE void prepare_token(const Problem& p, int token) {
   if (thread_index() == 0) p.forms[token] = form;
 }
 
-// Block 0 needs shared memory for a cursor for each id.
 static __global__ __launch_bounds__(kListThreads, 3) void prologue(const __grid_constant__ Problem p) {
-  extern __shared__ int cursors[];
   let_next_kernel_start();
   const int sampler = block_index() - 1;
   const int token = sampler - sampling_blocks(p);
   if (block_index() == 0) {
     for (int64_t i = thread_index(); i < p.counters; i += kListThreads) p.tickets[i] = 0;
-    list_chunks(p.a.routing, p.a.experts, p.list, cursors);
+    list_chunks(p.a, p.list);
   } else if (token >= 0) {
     prepare_token(p, token);
   } else if (const int expert = sampler * kPrologueWarps + thread_index() / 32; expert < p.a.experts) {

@@ -64,20 +64,19 @@ struct Quad {
 
   // `offset` is that of the unit's row. Returns whether a block is too large.
   ULPGATE_DEVICE bool store_bf16(const Operands& to, u64 offset, bool is_mxfp4) const {
-    offset += thread_index() % 4 * 64;
     const bool has_large = is_large(0) || is_large(1) || is_large(2) || is_large(3);
-    uint4 values[4];
-    ULPGATE_UNROLL for (int b = 0; b < 4; ++b) values[b] = mul8(piece[b], factor_pair(min(scale[b] + kRaise, 254U)));
-    if (has_large) {
-      uint4 kept[4];  // MXFP4 reaches 2^128, so it is halved
+    // MXFP4 reaches 2^128, so what is kept apart is halved.
+#pragma unroll 1
+    for (int pass = has_large ? 0 : 1; pass < 2; ++pass) {
+      uint4 values[4];
       ULPGATE_UNROLL for (int b = 0; b < 4; ++b) {
         constexpr u32 kMark = both_halves(kBf16Infinity);
-        kept[b] = mul8(piece[b], factor_pair(scale[b] - (is_mxfp4 ? 1 : 0)));
-        if (is_large(b)) values[b] = {kMark, kMark, kMark, kMark};
+        values[b] =
+            mul8(piece[b], factor_pair(pass == 0 ? scale[b] - (is_mxfp4 ? 1 : 0) : min(scale[b] + kRaise, 254U)));
+        if (pass == 1 && is_large(b)) values[b] = {kMark, kMark, kMark, kMark};
       }
-      store_interleaved(to.large + offset, kept);
+      store_interleaved((pass == 0 ? to.large : to.raised) + offset, values);
     }
-    store_interleaved(to.raised + offset, values);
     return has_large;
   }
 
@@ -95,14 +94,16 @@ struct Quad {
       words[1][b] = permute(bytes(v.z), bytes(v.w), 0x5410);
       ULPGATE_UNROLL for (const auto& word : words) sum = __dp4a(static_cast<int>(word[b]), 0x01010101, sum);
     }
-    auto* own = reinterpret_cast<uint4*>(to) + thread_index() % 4 * 2;
-    ULPGATE_UNROLL for (int i = 0; i < 2; ++i) own[i] = {words[i][0], words[i][1], words[i][2], words[i][3]};
+    ULPGATE_UNROLL for (int i = 0; i < 2; ++i) {
+      reinterpret_cast<uint4*>(to)[stored_place(thread_index() % 4 * 2 + i)] = {words[i][0], words[i][1], words[i][2],
+                                                                                words[i][3]};
+    }
     return sum;
   }
 
   // Where element `element` of block `block` lies in a row of bf16 operands.
   static constexpr u32 operand_index(u32 block, u32 element) {
-    return block / 4 * 128 + element / 8 * 32 + element % 4 * 8 + block % 4 * 2 + element / 4 % 2;
+    return block / 4 * 128 + stored_place(element / 8 * 4 + element % 4) * 8 + block % 4 * 2 + element / 4 % 2;
   }
 
  private:
@@ -112,7 +113,8 @@ struct Quad {
       const auto pair = [&](uint4 w) {
         return permute(i < 2 ? w.x : w.y, i < 2 ? w.z : w.w, i % 2 == 0 ? 0x5410 : 0x7632);
       };
-      reinterpret_cast<uint4*>(to)[i] = {pair(v[0]), pair(v[1]), pair(v[2]), pair(v[3])};
+      reinterpret_cast<uint4*>(to)[stored_place(thread_index() % 4 * 4 + i)] = {pair(v[0]), pair(v[1]), pair(v[2]),
+                                                                                pair(v[3])};
     }
   }
 };

@@ -30,6 +30,7 @@ class Streamer {
         if (!has_misfit(entry)) continue;
         item = pipe_.head.entries[entry.slot()].item;
         item.tries_s8 = 0;
+        item.clears = -1;
         ++misfits_;
       } else {
         item = decode(ticket);
@@ -52,36 +53,49 @@ class Streamer {
     return pipe_.head.entries[entry.slot()].misfit != 0;
   }
 
-  // The shared expert's chunks are the widest. They open stage 1 and end it last, so stage 2 has them in its middle.
+  // The shared expert's chunks are the widest. They open stage 1, and end it last if each block has one item.
+  // So stage 2 has them late in that case, and else in its middle.
   ULPGATE_DEVICE int down_chunk(int place) const {
     const int wide = counts_.of_last_expert;
-    const int before = (counts_.all - wide) / 2;
+    const int before = (counts_.all - wide) * (up_items() <= static_cast<int>(gridDim.x) ? 3 : 2) / 4;
     if (place < before) return place + wide;
     return place < before + wide ? place - before : place;
   }
 
-  ULPGATE_DEVICE Item decode(int ticket) const {
+  ULPGATE_DEVICE Item up_item(u32 index) const {
     const Schedule& s = p_.schedule;
-    Item item{};
-    item.is_down = ticket >= up_items() ? 1 : 0;
-    const u32 index = ticket - item.is_down * up_items();
-    const u32 of_chunk = item.is_down != 0 ? s.down_items : s.up_tiles * s.splits;
-    const auto part = static_cast<int>(index % of_chunk);
-    item.chunk = static_cast<int>(index / of_chunk);
+    const u32 tile = index / s.splits;
+    Item item{.chunk = static_cast<int>(tile / s.up_tiles),
+              .tile = static_cast<int>(tile % s.up_tiles),
+              .tiles = 1,
+              .split = static_cast<int>(index % s.splits),
+              .tries_s8 = s.tries_s8 && misfits_ < kMostMisfits ? 1 : 0,
+              .clears = static_cast<int>(index) < pipe_.head.clearers ? static_cast<int>(index) : -1};
+    item.first_step = item.split * s.up_steps / s.splits;
+    item.steps = (item.split + 1) * s.up_steps / s.splits - item.first_step;
+    return item;
+  }
+
+  // The last chunks come in shorter runs, so that the blocks end together.
+  ULPGATE_DEVICE Item down_item(u32 index) const {
+    const Schedule& s = p_.schedule;
+    const int long_chunks = max(counts_.all - s.late_chunks, 0);
+    const u32 long_items = long_chunks * s.early.items;
+    const bool is_late = index >= long_items;
+    const Runs runs = is_late ? s.late : s.early;
+    if (is_late) index -= long_items;
+    const auto tile = static_cast<int>(index % runs.items * runs.tiles);
+    return {.chunk = down_chunk(static_cast<int>(index / runs.items) + (is_late ? long_chunks : 0)),
+            .is_down = 1,
+            .tile = tile,
+            .tiles = min(runs.tiles, s.down_tiles - tile),
+            .steps = s.down_steps,
+            .clears = -1};
+  }
+
+  ULPGATE_DEVICE Item decode(int ticket) const {
+    Item item = ticket < up_items() ? up_item(ticket) : down_item(ticket - up_items());
     if (item.chunk >= counts_.all) return {};
-    if (item.is_down != 0) {
-      item.chunk = down_chunk(item.chunk);
-      item.tile = part * s.down_run;
-      item.tiles = min(s.down_run, s.down_tiles - item.tile);
-      item.steps = s.down_steps;
-    } else {
-      item.tile = part / s.splits;
-      item.tiles = 1;
-      item.split = part % s.splits;
-      item.first_step = item.split * s.up_steps / s.splits;
-      item.steps = (item.split + 1) * s.up_steps / s.splits - item.first_step;
-      item.tries_s8 = s.tries_s8 && misfits_ < kMostMisfits ? 1 : 0;
-    }
     const Chunk chunk = item.chunk < kCachedChunks ? pipe_.head.chunks[item.chunk] : p_.list.chunks[item.chunk];
     item.expert = chunk.expert;
     item.first = chunk.first;
