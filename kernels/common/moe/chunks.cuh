@@ -1,4 +1,5 @@
-// The layer's own sort: one workgroup groups the pairs by expert and cuts each group into chunks, with no padding.
+// The layer's own sort: groups the pairs by expert and cuts each group into chunks, with no padding.
+// Each sorter counts all pairs, and so waits for no other. It places only its share of the experts.
 // The order within an expert is that of arrival. No result depends on it.
 #pragma once
 
@@ -58,6 +59,7 @@ ULPGATE_DEVICE void cut_into_chunks(Chunk* to, int expert, int first, int count,
 template <int kBatch>
 ULPGATE_DEVICE void list_chunks(const Routing& r, int experts, const ChunkList& list, int* cursors) {
   constexpr int kMasked = -1;
+  const auto is_own = [&](int id) { return (id & (list.sorters - 1)) == block_index(); };
   OwnPairs<kBatch> pairs(r);
   for (int id = thread_index(); id < r.id_count; id += kListThreads) cursors[id] = 0;
   __syncthreads();
@@ -87,15 +89,15 @@ ULPGATE_DEVICE void list_chunks(const Routing& r, int experts, const ChunkList& 
     const int count = cursors[id];
     if (count == kMasked) continue;
     cursors[id] = sums[0];
-    cut_into_chunks(list.chunks + sums[1], experts - 1 - sums[2], sums[0], count, list.block_m);
+    if (is_own(id)) cut_into_chunks(list.chunks + sums[1], experts - 1 - sums[2], sums[0], count, list.block_m);
     add(count);
-    if (sums[2] == 1) list.counts->of_last_expert = sums[1];
+    if (sums[2] == 1 && block_index() == 0) list.counts->of_last_expert = sums[1];
   }
-  if (thread_index() == kListThreads - 1) list.counts->all = sums[1];
+  if (thread_index() == kListThreads - 1 && block_index() == 0) list.counts->all = sums[1];
   __syncthreads();
 
   pairs.for_each([&](int pair, int id, float weight) {
-    if (r.keeps(id)) list.sorted[atomicAdd(&cursors[id], 1)] = {pair, weight};
+    if (is_own(id) && r.keeps(id)) list.sorted[atomicAdd(&cursors[id], 1)] = {pair, weight};
   });
 }
 

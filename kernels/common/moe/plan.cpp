@@ -54,7 +54,11 @@ ChunkList take_chunk_list(Arena& arena, const MoeArguments& arguments, int block
   list.counts = arena.take<ChunkCounts>(1);
   list.chunks = arena.take<Chunk>(capacity);
   list.sorted = arena.take<SortedPair>(pairs);
-  if (arguments.routing.id_count > kMostSharedIds) list.cursors = arena.take<int32_t>(arguments.routing.id_count);
+  if (arguments.routing.id_count > kMostSharedIds) {
+    list.cursors = arena.take<int32_t>(arguments.routing.id_count);
+  } else {
+    list.sorters = static_cast<int32_t>(std::bit_floor<uint64_t>(std::clamp<int64_t>(pairs / 256, 1, 16)));
+  }
   return list;
 }
 

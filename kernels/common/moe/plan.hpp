@@ -79,6 +79,7 @@ struct ChunkList {
   int32_t* cursors = nullptr;  // null where they fit in shared memory
   int32_t capacity = 0;        // chunks, under any routing
   int32_t block_m = 0;
+  int32_t sorters = 1;  // the workgroups that make it; a power of two
 };
 
 // Hands out parts of a workspace. Over a null pointer it only measures.

@@ -37,7 +37,7 @@ int launch_layer(const MoeArguments& arguments, MoeConfig config, void* stream) 
   auto* const queue = static_cast<Stream>(stream);
   Arena arena(arguments.workspace);
   const Problem p(arguments, config, arena);
-  const auto workgroups = static_cast<u32>(1 + ceil_div<int64_t>(octets_of_x(arguments), kListThreads));
+  const auto workgroups = static_cast<u32>(p.list.sorters + ceil_div<int64_t>(octets_of_x(arguments), kListThreads));
   prologue<<<workgroups, kListThreads, shared_table_bytes(arguments.routing), queue>>>(p);
   (arguments.format.is_mxfp4 ? launch_stages<true> : launch_stages<false>)(p, queue);
   const FinishProblem finish(arguments, p.sums);

@@ -1,4 +1,4 @@
-// The layer's first kernel. Workgroup 0 sorts; the others quantize x and clear the sums, eight values for a thread.
+// The layer's first kernel. The first few workgroups sort; the rest quantize x and clear the sums.
 #pragma once
 
 #include "kernels/common/moe/chunks.cuh"
@@ -29,11 +29,11 @@ ULPGATE_DEVICE u32 amax_of(u32x4 values) {
 constexpr int64_t octets_of_x(const MoeArguments& a) { return int64_t{a.routing.tokens} * (a.hidden / 8); }
 
 static __global__ void __launch_bounds__(kListThreads) prologue(const Problem p) {
-  if (block_index() == 0) {
+  if (block_index() < p.list.sorters) {
     list_chunks(p.a, p.list);
     return;
   }
-  const int64_t octet = int64_t{block_index() - 1} * kListThreads + thread_index();
+  const int64_t octet = int64_t{block_index() - p.list.sorters} * kListThreads + thread_index();
   const bool exists = octet < octets_of_x(p.a);
   if (p.a.format.is_mxfp4) {
     const u32x4 values = exists ? reinterpret_cast<const u32x4*>(p.a.x)[octet] : u32x4{};

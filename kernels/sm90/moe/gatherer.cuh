@@ -73,7 +73,7 @@ class UnitCopier {
   ULPGATE_DEVICE void copy(u32 to, const u8* from, u32 row_bytes) const {
     const int row = thread_ % 32 / 8 * 2;
     const u32 first = to + thread_ / 32 * 2048 + row * 128 + (thread_ % 8 ^ row) * 16;
-    from = whole(from + stored_place(thread_ % 8) * 16);
+    from = whole(from + thread_ % 8 * 16);
     ULPGATE_UNROLL for (int i = 0; i < kRounds; ++i) {
       if (i * kWarps >= groups_) break;
       ULPGATE_UNROLL for (int j = 0; j < 4; ++j) {
@@ -154,11 +154,11 @@ ULPGATE_DEVICE void run_gatherers(const Pipeline& pipe, int thread) {
     if (count > 0 && entry.item.is_down == 0) window = describe_up(pipe.p, entry, thread);
     if (count > 0 && entry.item.is_down != 0) describe_down(pipe.p, entry, pipe.head.clearers, thread);
     __syncwarp();
-    barrier_at(pipe.head.ready, entries.slot()).arrive_for_warp();
+    arrive(barrier_at(pipe.head.ready, entries.slot()));
     if (count == 0) break;
     gather_item(pipe, entry, uniform(window) != kNoWindow, slots, thread);
     __syncwarp();
-    barrier_at(pipe.head.retired, entries.slot()).arrive_for_warp();
+    arrive(barrier_at(pipe.head.retired, entries.slot()));
   }
   asm volatile("cp.async.wait_all;" ::: "memory");
 }

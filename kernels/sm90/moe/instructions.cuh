@@ -81,7 +81,10 @@ ULPGATE_DEVICE uint4 read16(u32 address) {
   return r;
 }
 
-// It names no memory, so loads from other tables may pass it. A barrier may not.
+// These name no memory, so loads from other tables may pass them. A barrier may not.
+ULPGATE_DEVICE void write16(u32 address, uint4 v) {
+  asm volatile("st.shared.v4.u32 [%0], {%1, %2, %3, %4};" ::"r"(address), "r"(v.x), "r"(v.y), "r"(v.z), "r"(v.w));
+}
 ULPGATE_DEVICE void write4(u32 address, u32 value) {
   asm volatile("st.shared.u32 [%0], %1;" ::"r"(address), "r"(value));
 }
@@ -91,6 +94,14 @@ ULPGATE_DEVICE u32 read1_or(u32 otherwise, bool wanted, u32 address) {
                : "+r"(otherwise)
                : "r"(address), "r"(wanted ? 1 : 0));
   return otherwise;
+}
+
+// One arrival for each thread: racecheck cannot follow one for a whole warp.
+ULPGATE_DEVICE void arrive(Barrier barrier, bool wanted = true) {
+  asm volatile(
+      "{.reg .pred p; setp.ne.u32 p, %1, 0; @p mbarrier.arrive.shared::cta.b64 _, [%0];}" ::"r"(barrier.address),
+      "r"(wanted ? 1 : 0)
+      : "memory");
 }
 
 // Asynchronous copies to shared memory.

@@ -93,7 +93,7 @@ class Intermediate {
         quad.piece[b] = exists ? read16(staged(token, 4 * b + thread_ % 4)) : uint4{};
       }
       quad.round(p_.a.format);
-      if (token < item.count) store(quad, token, blocks);
+      store(quad, token, blocks);
       __syncwarp();
     }
     Multipliers::meet();
@@ -111,7 +111,9 @@ class Intermediate {
   ULPGATE_DEVICE void store(const Quad& quad, int token, int blocks) const {
     const Item& item = entry_.item;
     const u64 offset = u64{p_.h.row_bytes} * (item.first + token) + item.tile * kUnitRowBytes;
-    if (quad.store_bf16(p_.h, offset, p_.a.format.is_mxfp4)) atomicOr(p_.finished_tiles + item.chunk, kLargeFlag);
+    quad.store_bf16(p_.h, offset, p_.a.format.is_mxfp4, {staged_ + token * kUnitRowBytes, token < item.count});
+    if (token >= item.count) return;
+    if (quad.has_large()) atomicOr(p_.finished_tiles + item.chunk, kLargeFlag);
     if (p_.a.exposed_h != nullptr) expose(quad, p_.list.sorted[item.first + token].pair, blocks);
   }
 

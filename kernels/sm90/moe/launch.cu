@@ -49,7 +49,8 @@ cudaError_t launch_kernels(const Problem& p, cudaStream_t stream) {
     status = cudaFuncSetAttribute(layer, cudaFuncAttributeMaxDynamicSharedMemorySize, kSharedBytes);
   if (status != cudaSuccess) return status;
 
-  prologue<<<1 + sampling_blocks(p) + a.routing.tokens, kListThreads, shared_table_bytes(a.routing), stream>>>(p);
+  prologue<<<p.list.sorters + sampling_blocks(p) + a.routing.tokens, kListThreads, shared_table_bytes(a.routing),
+             stream>>>(p);
   status = cudaGetLastError();
   const int64_t most_items =
       int64_t{p.list.capacity} * (p.schedule.up_tiles * p.schedule.splits + p.schedule.late.items);

@@ -42,7 +42,7 @@ class ItemRun {
     misfit_ = misfit;
     if (thread == 0) entry_.misfit = misfit ? 1 : 0;
     __syncwarp();
-    barrier_at(pipe_.head.judged, slot_).arrive_for_warp(thread < 32);
+    arrive(barrier_at(pipe_.head.judged, slot_), thread == 0);
   }
 
   // Stage 1 ends in a barrier, after which the last unit may be written.
@@ -141,7 +141,7 @@ ULPGATE_DEVICE void run_multipliers(const Pipeline& pipe) {
     if (pipe.head.entries[entries.slot()].item.count == 0) return;
     ItemRun(pipe, rings, entries.slot()).run();
     __syncwarp();
-    barrier_at(pipe.head.retired, entries.slot()).arrive_for_warp();
+    arrive(barrier_at(pipe.head.retired, entries.slot()));
   }
 }
 

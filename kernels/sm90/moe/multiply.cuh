@@ -132,7 +132,7 @@ struct Rings {
   // The last unit that they opened is theirs until they release it.
   ULPGATE_DEVICE int held(const Pipeline& pipe) const { return tokens.previous_slot(pipe.p.schedule.token_slots); }
   ULPGATE_DEVICE void release_unit(const Pipeline& pipe, bool wanted = true) const {
-    barrier_at(pipe.head.tokens_empty, held(pipe)).arrive_for_warp(wanted);
+    arrive(barrier_at(pipe.head.tokens_empty, held(pipe)), wanted);
   }
 };
 
@@ -243,7 +243,7 @@ class Product {
   }
 
   ULPGATE_DEVICE void release_weights() {
-    barrier_at(pipe_.head.weights_empty, rings_.weights.slot()).arrive_for_warp();
+    arrive(barrier_at(pipe_.head.weights_empty, rings_.weights.slot()));
     rings_.weights.advance(pipe_.p.schedule.weight_slots);
   }
 

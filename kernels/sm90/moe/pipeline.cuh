@@ -92,15 +92,15 @@ struct Pipeline {
     const int i = thread_index();
     if (i < kMostSlots) {
       barrier_at(head.weights_full, i).init(1);
-      barrier_at(head.weights_empty, i).init(kMultiplyThreads / 32);
+      barrier_at(head.weights_empty, i).init(kMultiplyThreads);
       barrier_at(head.tokens_full, i).init(kGatherThreads);
-      barrier_at(head.tokens_empty, i).init(kMultiplyThreads / 32);
+      barrier_at(head.tokens_empty, i).init(kMultiplyThreads);
     }
     if (i < kEntries) {
-      barrier_at(head.posted, i).init(1);
-      barrier_at(head.ready, i).init(kGatherThreads / 32);
+      barrier_at(head.posted, i).init(32);
+      barrier_at(head.ready, i).init(kGatherThreads);
       barrier_at(head.judged, i).init(1);
-      barrier_at(head.retired, i).init((kGatherThreads + kMultiplyThreads) / 32);
+      barrier_at(head.retired, i).init(kGatherThreads + kMultiplyThreads);
     }
     if (i == 0) barrier_at(&head.idle, 0).init(1);
     publish_to_matrix_units();

@@ -13,9 +13,6 @@ struct Operands {
   u32 row_bytes;
 };
 
-// Where 16 bytes of a unit lie in global memory. The order lets each store of a quad fill whole sectors.
-constexpr u32 stored_place(u32 place) { return place / 8 * 8 + place % 4 * 2 + place / 4 % 2; }
-
 // A token's activations in s8: they are multiples of `unit`. 128 times their sum undoes the offset of the u8 weights.
 struct alignas(8) TokenForm {
   static constexpr float kOnlyBf16 = 0;

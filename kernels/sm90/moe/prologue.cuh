@@ -1,5 +1,5 @@
-// The layer's first kernel. Block 0 sorts, the next few sample the experts' scales, and each of the rest makes one
-// token's operands.
+// The layer's first kernel. The first few blocks sort, the next few sample the experts' scales, and each of the rest
+// makes one token's operands.
 #pragma once
 
 #include "kernels/common/moe/chunks.cuh"
@@ -63,9 +63,11 @@ ULPGATE_DEVICE int over_block(int value, int (&of_warp)[kPrologueWarps]) {
 ULPGATE_DEVICE void prepare_token(const Problem& p, int token) {
   constexpr int kQuads = kListThreads / 4;
   __shared__ int of_warp[3][kPrologueWarps];
+  __shared__ uint4 scratch[kQuads][kUnitRowBytes / 16];
   const int units = 2 * p.schedule.up_steps;
   const int own = thread_index() / 4;
   const u64 row = u64{p.x.row_bytes} * token;
+  const auto writer = [&](int first) { return QuadWriter{shared_address(scratch[own]), first + own < units}; };
   Quad quad;
   int top = 0;  // among the scales of nonzero blocks
   int least = 255;
@@ -73,8 +75,8 @@ ULPGATE_DEVICE void prepare_token(const Problem& p, int token) {
   for (int first = 0; first < units; first += kQuads) {
     quad = load_quad(p, token, first + own);
     quad.round(p.a.format);
-    if (first + own < units)
-      has_large |= quad.store_bf16(p.x, row + (first + own) * kUnitRowBytes, p.a.format.is_mxfp4);
+    quad.store_bf16(p.x, row + (first + own) * kUnitRowBytes, p.a.format.is_mxfp4, writer(first));
+    has_large |= quad.has_large();
     ULPGATE_UNROLL for (int b = 0; b < 4; ++b) {
       top = max(top, quad.amax[b] == 0 ? 0 : static_cast<int>(quad.scale[b]));
       least = min(least, quad.amax[b] == 0 ? 255 : static_cast<int>(quad.scale[b]));
@@ -90,7 +92,7 @@ ULPGATE_DEVICE void prepare_token(const Problem& p, int token) {
         quad = load_quad(p, token, first + own);
         quad.round(p.a.format);
       }
-      if (first + own < units) sum += quad.store_s8(p.x_s8 + row / 2 + (first + own) * 128, top);
+      sum += quad.store_s8(p.x_s8 + row / 2 + (first + own) * 128, top, writer(first));
     }
     form = {__int_as_float((top - 4) << 23), 128 * over_block<true>(sum, of_warp[2])};
   }
@@ -99,10 +101,10 @@ ULPGATE_DEVICE void prepare_token(const Problem& p, int token) {
 
 static __global__ __launch_bounds__(kListThreads, 3) void prologue(const __grid_constant__ Problem p) {
   let_next_kernel_start();
-  const int sampler = block_index() - 1;
+  const int sampler = block_index() - p.list.sorters;
   const int token = sampler - sampling_blocks(p);
-  if (block_index() == 0) {
-    for (int64_t i = thread_index(); i < p.counters; i += kListThreads) p.tickets[i] = 0;
+  if (sampler < 0) {
+    for (int64_t i = thread_index(); i < p.counters && block_index() == 0; i += kListThreads) p.tickets[i] = 0;
     list_chunks(p.a, p.list);
   } else if (token >= 0) {
     prepare_token(p, token);

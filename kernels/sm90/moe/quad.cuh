@@ -33,6 +33,27 @@ ULPGATE_DEVICE uint4 break_ties(uint4 v, Ties ties) {
   return {nudge(v.x), nudge(v.y), nudge(v.z), nudge(v.w)};
 }
 
+// Stores a quad's lanes' parts one lane after the other. They pass through the quad's own unit row of shared memory,
+// so that each store fills whole sectors. The whole warp calls it.
+struct QuadWriter {
+  u32 scratch;
+  bool is_wanted;
+
+  template <int kParts>
+  ULPGATE_DEVICE void store(u8* to, const uint4 (&parts)[kParts]) const {
+    const u32 lane = threadIdx.x % 4;
+    const auto at = [&](u32 place) { return scratch + (place ^ place / 8 ^ threadIdx.x / 4 % 2 * 6) * 16; };
+    __syncwarp();
+    ULPGATE_UNROLL for (int i = 0; i < kParts; ++i) write16(at(lane * kParts + i), parts[i]);
+    __syncwarp();
+    ULPGATE_UNROLL for (int i = 0; i < kParts; ++i) {
+      const uint4 part = read16(at(4 * i + lane));
+      if (is_wanted) reinterpret_cast<uint4*>(to)[4 * i + lane] = part;
+    }
+    __syncwarp();
+  }
+};
+
 // Four neighbouring lanes hold four MX blocks: lane j has elements 8j to 8j + 7 of each.
 // A block's values are piece * 2^(scale - 127).
 struct Quad {
@@ -62,60 +83,53 @@ struct Quad {
   // Finite, and 2^70 or more.
   ULPGATE_DEVICE bool is_large(int b) const { return amax[b] - (197U << 23) < (255U - 197) << 23; }
 
-  // `offset` is that of the unit's row. Returns whether a block is too large.
-  ULPGATE_DEVICE bool store_bf16(const Operands& to, u64 offset, bool is_mxfp4) const {
-    const bool has_large = is_large(0) || is_large(1) || is_large(2) || is_large(3);
+  ULPGATE_DEVICE bool has_large() const { return is_large(0) || is_large(1) || is_large(2) || is_large(3); }
+
+  // `offset` is that of the unit.
+  ULPGATE_DEVICE void store_bf16(const Operands& to, u64 offset, bool is_mxfp4, QuadWriter writer) const {
     // MXFP4 reaches 2^128, so what is kept apart is halved.
 #pragma unroll 1
-    for (int pass = has_large ? 0 : 1; pass < 2; ++pass) {
-      uint4 values[4];
+    for (int pass = __any_sync(kAllLanes, has_large()) != 0 ? 0 : 1; pass < 2; ++pass) {
+      uint4 v[4];
       ULPGATE_UNROLL for (int b = 0; b < 4; ++b) {
         constexpr u32 kMark = both_halves(kBf16Infinity);
-        values[b] =
-            mul8(piece[b], factor_pair(pass == 0 ? scale[b] - (is_mxfp4 ? 1 : 0) : min(scale[b] + kRaise, 254U)));
-        if (pass == 1 && is_large(b)) values[b] = {kMark, kMark, kMark, kMark};
+        v[b] = mul8(piece[b], factor_pair(pass == 0 ? scale[b] - (is_mxfp4 ? 1 : 0) : min(scale[b] + kRaise, 254U)));
+        if (pass == 1 && is_large(b)) v[b] = {kMark, kMark, kMark, kMark};
       }
-      store_interleaved((pass == 0 ? to.large : to.raised) + offset, values);
+      uint4 parts[4];  // unpacking pairs element i of each eight with element i + 4
+      ULPGATE_UNROLL for (int i = 0; i < 4; ++i) {
+        const auto pair = [&](uint4 w) {
+          return permute(i < 2 ? w.x : w.y, i < 2 ? w.z : w.w, i % 2 == 0 ? 0x5410 : 0x7632);
+        };
+        parts[i] = {pair(v[0]), pair(v[1]), pair(v[2]), pair(v[3])};
+      }
+      writer.store((pass == 0 ? to.large : to.raised) + offset, parts);
     }
-    return has_large;
   }
 
   // The values in units of 2^(top_scale - 131), which puts scales from top_scale - 3 on whole numbers up to 96.
   // Returns the lane's sum of them.
-  ULPGATE_DEVICE int store_s8(u8* to, u32 top_scale) const {
+  ULPGATE_DEVICE int store_s8(u8* to, u32 top_scale, QuadWriter writer) const {
     const auto bytes = [](u32 pair) {
       return permute(__float_as_uint(low_value(pair) + 0x1.8p23F), __float_as_uint(high_value(pair) + 0x1.8p23F), 0x40);
     };
-    u32 words[2][4];
+    u32 low[4];
+    u32 high[4];
     int sum = 0;
     ULPGATE_UNROLL for (int b = 0; b < 4; ++b) {
       const uint4 v = mul8(piece[b], amax[b] == 0 ? 0 : factor_pair(scale[b] + 131 - top_scale));
-      words[0][b] = permute(bytes(v.x), bytes(v.y), 0x5410);
-      words[1][b] = permute(bytes(v.z), bytes(v.w), 0x5410);
-      ULPGATE_UNROLL for (const auto& word : words) sum = __dp4a(static_cast<int>(word[b]), 0x01010101, sum);
+      low[b] = permute(bytes(v.x), bytes(v.y), 0x5410);
+      high[b] = permute(bytes(v.z), bytes(v.w), 0x5410);
+      sum = __dp4a(static_cast<int>(low[b]), 0x01010101, __dp4a(static_cast<int>(high[b]), 0x01010101, sum));
     }
-    ULPGATE_UNROLL for (int i = 0; i < 2; ++i) {
-      reinterpret_cast<uint4*>(to)[stored_place(thread_index() % 4 * 2 + i)] = {words[i][0], words[i][1], words[i][2],
-                                                                                words[i][3]};
-    }
+    const uint4 parts[2] = {{low[0], low[1], low[2], low[3]}, {high[0], high[1], high[2], high[3]}};
+    writer.store(to, parts);
     return sum;
   }
 
   // Where element `element` of block `block` lies in a row of bf16 operands.
   static constexpr u32 operand_index(u32 block, u32 element) {
-    return block / 4 * 128 + stored_place(element / 8 * 4 + element % 4) * 8 + block % 4 * 2 + element / 4 % 2;
-  }
-
- private:
-  // Unpacking pairs element i of each eight with element i + 4.
-  static ULPGATE_DEVICE void store_interleaved(u8* to, const uint4 (&v)[4]) {
-    ULPGATE_UNROLL for (int i = 0; i < 4; ++i) {
-      const auto pair = [&](uint4 w) {
-        return permute(i < 2 ? w.x : w.y, i < 2 ? w.z : w.w, i % 2 == 0 ? 0x5410 : 0x7632);
-      };
-      reinterpret_cast<uint4*>(to)[stored_place(thread_index() % 4 * 4 + i)] = {pair(v[0]), pair(v[1]), pair(v[2]),
-                                                                                pair(v[3])};
-    }
+    return block / 4 * 128 + element / 8 * 32 + element % 4 * 8 + block % 4 * 2 + element / 4 % 2;
   }
 };
 

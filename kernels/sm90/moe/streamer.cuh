@@ -108,7 +108,7 @@ class Streamer {
     __syncwarp();
     if (own_lane() == 0) pipe_.head.entries[entries_.slot()].item = item;
     __syncwarp();
-    barrier_at(pipe_.head.posted, entries_.slot()).arrive_for_warp();
+    arrive(barrier_at(pipe_.head.posted, entries_.slot()));
     entries_.advance(kEntries);
   }
 
