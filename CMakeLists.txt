@@ -35,5 +35,7 @@ add_subdirectory(fuzz)
 add_subdirectory(bench)
 add_subdirectory(examples)
 add_subdirectory(cli)
+add_subdirectory(python)
 
 include(cmake/Install.cmake)
+include(cmake/Package.cmake)

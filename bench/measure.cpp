@@ -64,8 +64,9 @@ std::variant<Timing, Verdict> measure(Device& device, const Pass& pass, CheckOpt
   }
   std::vector<std::string> remarks;
   if (staging.repacks_weights()) remarks.emplace_back("repacked weights");
-  if (device.info().has_graphs && !pass.kernel().has(ULPGATE_CAPTURABLE)) remarks.emplace_back("no graph");
-  if (static_cast<double>(copies) * timing.bytes < static_cast<double>(device.info().cold_bytes))
+  if (device.info().has_graphs && !pass.kernel().has(ULPGATE_CAPTURABLE))
+    remarks.emplace_back("no graph: events after a cache flush");
+  else if (static_cast<double>(copies) * timing.bytes < static_cast<double>(device.info().cold_bytes))
     remarks.emplace_back("warm in L2");
   timing.remarks = join(remarks, ", ");
   return timing;

@@ -3,11 +3,9 @@
 #include "reference/error.hpp"
 #include "reference/text.hpp"
 #include "verify/cases/case_file.hpp"
+#include "verify/comparison.hpp"
 #include "verify/io/files.hpp"
-#include "verify/judge/diagnosis.hpp"
 #include "verify/judge/golden.hpp"
-#include "verify/judge/judge.hpp"
-#include "verify/trial.hpp"
 
 namespace ulpgate::cli {
 namespace {
@@ -46,13 +44,7 @@ void compare(Context& context) {
   const Profile profile = context.tolerances().profile(options.profile, subject.contract().name);
   const Tensors got = read_outputs(options.outputs, subject);
 
-  const ValueSet values = own_values(subject, profile, /*all_outputs=*/true);
-  Judgement judgement = judge_outputs(values.expected, got);
-  if (judgement.failure) {
-    judgement.failure->likely_cause = likely_cause(
-        *subject.workload, {subject.params, *values.inputs, profile, true, values.zero_mean}, values.expected, got);
-  }
-  Record record{"compare", "", subject.name(), Verdict::of(judgement)};
+  Record record{"compare", "", subject.name(), compare_outputs(subject, profile, got)};
   record.repeat_command = shell_word(options.program) + " compare --profile=" + shell_word(profile.name) +
                           (options.tolerances.empty() ? "" : " --tolerances=" + shell_word(options.tolerances)) +
                           " -- " + shell_word(subject.name()) + " " + shell_word(options.outputs);

@@ -24,7 +24,7 @@ constexpr double kSimGateFlops = 4e9;
 
 Session open_session(Context& context) {
   const Options& options = context.options;
-  SessionOptions session{.selection = {options.device, options.kernels, options.ops},
+  SessionOptions session{.selection = {options.device, options.kernels, options.ops, options.domain},
                          .profile = options.profile,
                          .max_failures = options.max_failures,
                          .verbose = options.verbose,
@@ -40,6 +40,7 @@ Session open_session(Context& context) {
   if (options.warn_lds) session.repeat_prefix += " --warn-lds";
   for (const auto& [flag, value] : {std::pair{" --tolerances=", options.tolerances},
                                     {" --profile=", options.profile},
+                                    {" --domain=", options.domain},
                                     {" --timeout=", options.timeout}}) {
     if (!value.empty()) session.repeat_prefix += flag + shell_word(value);
   }
@@ -66,7 +67,7 @@ std::vector<Case> load_corpus(const std::string& given) {
 }
 
 CampaignOptions campaign_options(const Options& options) {
-  CampaignOptions campaign{.seed = options.seed};
+  CampaignOptions campaign{.seed = options.seed, .size = options.fuzz_size};
   if (!options.fuzz_time.empty()) campaign.seconds = parse_duration("--time", options.fuzz_time);
   campaign.cases = options.fuzz_cases.value_or(options.fuzz_time.empty() ? kDefaultFuzzCases : campaign.cases);
   const std::vector<std::string> parts = split(options.shard, "/");

@@ -28,7 +28,7 @@ void list_kernels(Console& console, const Selection& selection) {
 void list_devices(Context& context) {
   const Options& options = context.options;
   if (!options.device.empty() || !options.kernels.empty()) {
-    list_kernels(context.console, select_kernels({options.device, options.kernels, options.ops}));
+    list_kernels(context.console, select_kernels({options.device, options.kernels, options.ops, options.domain}));
     return;
   }
   for (const DeviceKind& kind : device_kinds()) {

@@ -53,8 +53,10 @@ void add_selection_flags(CLI::App& command, Options& options) {
                   "cuda[:N], hip[:N], sim or host (default: the plug-in's, else a GPU, else sim)")
       ->type_name("DEVICE");
   add_list(command, "--op", options.ops, "OP", "Only these operators");
-  add_list(command, "--kernel", options.kernels, "KERNEL", "NAME, FILE.so or FILE.so:NAME (default: all of ours)",
-           '\0');
+  add_list(command, "--kernel", options.kernels, "KERNEL",
+           "NAME, FILE.so[:NAME] or FILE.py:FUNCTION (default: all of ours)", '\0');
+  command.add_option("--domain", options.domain, "The cases that a Python function takes, such as 'k % 256 == 0'")
+      ->type_name("CLAUSES");
   add_tolerances_flag(command, options);
 }
 
@@ -134,6 +136,13 @@ void add_commands(CLI::App& app, Options& options) {
   add_run_flags(fuzz, options);
   add_fuzz_flags(fuzz, options, 0, "2000, or no limit with --time");
   add_time_flag(fuzz, options);
+  const auto set_size = [&](const std::string& text) {
+    options.fuzz_size = parse_real(text).value_or(0);
+    const bool is_sound = options.fuzz_size >= 0.01 && options.fuzz_size <= 100;
+    if (!is_sound) throw InputError("--size must be a number from 0.01 to 100, not " + quote(text));
+  };
+  fuzz.add_option_function<std::string>("--size", set_size, "Cases may cost this many times the usual (default: 1)")
+      ->type_name("FACTOR");
   fuzz.add_option("--shard", options.shard, "Take part I of N, counted from 0")->type_name("I/N");
 
   CLI::App& bench = *app.add_subcommand("bench", "Verify, fuzz briefly, then time");
@@ -165,9 +174,8 @@ void add_commands(CLI::App& app, Options& options) {
   add_selection_flags(list, options);
 }
 
-// Suggests the nearest command or flag for the first word that was not understood.
-[[noreturn]] void refuse_extras(const CLI::App& app) {
-  const std::string word = app.remaining(true).front();
+// Suggests the nearest command or flag for a word that was not understood.
+[[noreturn]] void refuse_extra(const CLI::App& app, const std::string& word) {
   std::vector<std::string> known;
   if (app.get_subcommands().empty()) {
     for (const CLI::App* command : app.get_subcommands({})) known.push_back(command->get_name());
@@ -207,7 +215,10 @@ std::optional<Options> parse_options(int argc, const char* const* argv) {
   }
   if (is_sim && options.simulated_program.empty())
     throw InputError("give a program after --: ulpgate sim -- PROGRAM [ARGS]");
-  if (!app.remaining(true).empty()) refuse_extras(app);
+  // CLI11 lists the "--" that ends the flags among the extras.
+  for (const std::string& word : app.remaining(true)) {
+    if (word != "--") refuse_extra(app, word);
+  }
   if (app.get_subcommands().empty()) {
     throw InputError("give a command: gate, verify, fuzz, bench, reference, compare, sim or list (see --help)");
   }

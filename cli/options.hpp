@@ -18,6 +18,7 @@ struct Options {
   std::string device;
   std::vector<std::string> ops;
   std::vector<std::string> kernels;
+  std::string domain;
   std::string tolerances;
   std::string profile;
   int threads = 0;
@@ -36,6 +37,7 @@ struct Options {
   std::optional<int64_t> fuzz_cases;
   std::string fuzz_time;
   uint64_t seed = 1;
+  double fuzz_size = 1;
   std::string shard = "0/1";
   std::string out = "ulpgate-out";
 

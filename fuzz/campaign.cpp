@@ -67,7 +67,7 @@ class Campaign {
     for (double bytes = 0;
          has_work(stream) && std::ssize(cases) < kCasesPerThread * thread_count() && bytes < kMostBatchBytes;
          stream.next += options_.shards) {
-      std::optional<Case> drawn = generate_case(*stream.kernel, options_.seed, stream.next);
+      std::optional<Case> drawn = generate_case(*stream.kernel, options_.seed, stream.next, options_.size);
       if (!drawn) {
         throw InputError("kernel " + quote(stream.kernel->name) + ": found no legal case in its domain " +
                          quote(stream.kernel->domain.text()));

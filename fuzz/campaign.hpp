@@ -12,6 +12,7 @@ struct CampaignOptions {
   int64_t cases = std::numeric_limits<int64_t>::max();  // for each operator, shared among its kernels
   double seconds = std::numeric_limits<double>::infinity();
   uint64_t seed = 1;
+  double size = 1;  // as for generate_case
   // This run takes the cases whose index is `shard` modulo `shards`.
   int64_t shard = 0;
   int64_t shards = 1;

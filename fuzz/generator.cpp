@@ -110,7 +110,7 @@ void fit(Case& subject, const Kernel& kernel, const Budget& budget) {
   }
 }
 
-Case draw_case(const Kernel& kernel) {
+Case draw_case(const Kernel& kernel, double size_factor) {
   Case subject{.workload = kernel.workload};
   subject.values = draw_family(kernel);
   subject.seed = between(1, 999999);
@@ -141,7 +141,8 @@ Case draw_case(const Kernel& kernel) {
     subject.params.set(spec->name, range.snap(size));
   }
   settle(subject);
-  fit(subject, kernel, is_large ? kRareBudget : kUsualBudget);
+  const Budget& budget = is_large ? kRareBudget : kUsualBudget;
+  fit(subject, kernel, {size_factor * budget.bytes, size_factor * budget.flops});
   return subject;
 }
 
@@ -156,8 +157,8 @@ bool is_legal(const Kernel& kernel, const Case& subject) {
 
 }  // namespace
 
-std::optional<Case> generate_case(const Kernel& kernel, uint64_t seed, int64_t index) {
-  const rc::Gen<Case> cases = gen::exec([&kernel] { return draw_case(kernel); });
+std::optional<Case> generate_case(const Kernel& kernel, uint64_t seed, int64_t index, double size) {
+  const rc::Gen<Case> cases = gen::exec([&kernel, size] { return draw_case(kernel, size); });
   for (uint64_t attempt = 0; attempt < kAttempts; ++attempt) {
     const rc::Random random(rc::Random::Key{seed, static_cast<uint64_t>(index), attempt, 0});
     Case subject = cases(random, rc::kNominalSize).value();

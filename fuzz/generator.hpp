@@ -8,8 +8,9 @@
 
 namespace ulpgate {
 
-// Case number `index` of a campaign. It depends on nothing but these three, so shards and reruns agree.
+// Case number `index` of a campaign. It depends on nothing but these arguments, so shards and reruns agree.
+// `size` multiplies the bytes and the arithmetic that a case may cost.
 // Gives nothing if the kernel's domain seems to hold no legal case. Call it from one thread only.
-std::optional<Case> generate_case(const Kernel& kernel, uint64_t seed, int64_t index);
+std::optional<Case> generate_case(const Kernel& kernel, uint64_t seed, int64_t index, double size = 1);
 
 }  // namespace ulpgate

@@ -103,6 +103,7 @@ struct ModelRequest {
   Profile profile{};
   bool all_outputs = false;       // the kOtherOutput ones too
   bool zero_mean_inputs = false;  // independent and symmetric, so that the noise and slope tests apply
+  bool noise_is_advice = false;   // then it is wanted even for rows whose errors are not random
 
   bool wants(const TensorSpec& spec) const {
     return spec.role == TensorSpec::Role::kOutput || (all_outputs && !spec.is_input());

@@ -8,12 +8,12 @@ install_packages "${build_packages[@]}" "${test_packages[@]}" "${lint_packages[@
 sources() { git ls-files -z --cached --others --exclude-standard -- "$@"; }
 
 echo "clang-format"
-sources '*.cpp' '*.hpp' '*.h' '*.cu' '*.cuh' '*.hip' | xargs -0 clang-format-22 --dry-run --Werror
+sources '*.c' '*.cpp' '*.hpp' '*.h' '*.cu' '*.cuh' '*.hip' | xargs -0 clang-format-22 --dry-run --Werror
 
 echo "ruff and mypy"
 if install_ruff; then
   ruff check --quiet
-  ruff format --check --quiet bench
+  ruff format --check --quiet bench examples python
 elif [ -n "${CI:-}" ]; then
   die "ruff is missing; install it, or micromamba to fetch it"
 else
@@ -26,7 +26,9 @@ cmake --preset test >/dev/null
 # Warnings are g++'s business in the build; clang also warns inside GCC 12's own headers.
 tidy=(clang-tidy-22 --quiet --extra-arg=-w)
 # Without nvcc the build has no entry for the sm90 plug-in, and clang-tidy borrows a neighbour's.
-sources '*.cpp' | xargs -0 -n 1 -P "$(nproc)" "${tidy[@]}" -p build --extra-arg=-I. --extra-arg="-I$PWD/kernels/include"
+sources '*.cpp' | xargs -0 -n 1 -P "$(nproc)" "${tidy[@]}" -p build --extra-arg=-I. --extra-arg="-I$PWD/kernels/include" \
+  --extra-arg=-D__HIP_PLATFORM_AMD__=1
+sources '*.c' | xargs -0 -I FILE "${tidy[@]}" FILE -- -Ikernels/include
 
 # clang does not take nvcc's command lines, so CUDA files get their own.
 nvcc=$(sed -n 's/^ULPGATE_NVCC:FILEPATH=//p' build/CMakeCache.txt)

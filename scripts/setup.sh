@@ -7,7 +7,7 @@ build_packages=(g++ cmake ninja-build libeigen3-dev librapidcheck-dev libbenchma
 # shellcheck disable=SC2034
 test_packages=(libgtest-dev libgmock-dev)
 # shellcheck disable=SC2034
-lint_packages=(git clang-format-22 clang-tidy-22 mypy)
+lint_packages=(git clang-format-22 clang-tidy-22 mypy python3-numpy)
 
 die() {
   echo "$0: $*" >&2
@@ -42,6 +42,22 @@ install_ruff() {
   command -v ruff >/dev/null && return
   command -v micromamba >/dev/null || return 1
   micromamba create -y -q -p "$PWD/.tools" -c conda-forge --override-channels 'ruff=0.16' >&2
+}
+
+# Prints an interpreter. torch and Triton come from conda-forge; without them, the tests that need them are skipped.
+python_for_tests() {
+  local folder="$PWD/.tools-python"
+  if [ ! -e "$folder/complete" ] && command -v micromamba >/dev/null; then
+    micromamba create -y -q -p "$folder" -c conda-forge --override-channels python=3.12 pytorch-cpu 'triton=3.6' numpy \
+      cloudpickle pytest >&2 && touch "$folder/complete"
+  fi
+  if [ -e "$folder/complete" ]; then
+    echo "$folder/bin/python"
+    return
+  fi
+  echo "The torch and Triton tests are skipped: micromamba could not make their environment." >&2
+  install_packages python3-numpy python3-cloudpickle python3-pytest
+  if is_debian_12; then echo /usr/bin/python3; else echo python3; fi
 }
 
 # Standard output is kept for ulpgate's own.

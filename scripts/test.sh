@@ -1,11 +1,11 @@
 #!/usr/bin/env bash
-# Installs what is missing, builds, and runs every test: as released, under ASan and UBSan, and then the linters.
-# Name any of `test`, `sanitize` and `lint` to run only those.
+# Installs what is missing, builds, and runs every test: as released, from Python, under ASan and UBSan, and
+# then the linters. Name any of `test`, `python`, `sanitize` and `lint` to run only those.
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 source scripts/setup.sh
 
-[ $# -gt 0 ] || set -- test sanitize lint
+[ $# -gt 0 ] || set -- test python sanitize lint
 install_packages "${build_packages[@]}" "${test_packages[@]}"
 for part in "$@"; do
   case $part in
@@ -13,7 +13,12 @@ for part in "$@"; do
       build_preset "$part"
       ctest --preset "$part" --parallel "$(nproc)"
       ;;
+    python)
+      build_preset test
+      python=$(python_for_tests)
+      PYTHONPATH=build/lib/ulpgate/python "$python" -m pytest -q
+      ;;
     lint) scripts/lint.sh ;;
-    *) die "unknown part '$part'; there are test, sanitize and lint" ;;
+    *) die "unknown part '$part'; there are test, python, sanitize and lint" ;;
   esac
 done

@@ -5,10 +5,12 @@ configure_file(judge/built_in_tolerances.hpp.in generated/built_in_tolerances.hp
 ulpgate_library(ulpgate_protocol worker/protocol.cpp PRIVATE nlohmann_json::nlohmann_json)
 
 # The worker links nothing of the reference: expected values cannot be computed inside it.
-add_executable(ulpgate-worker worker/host_backend.cpp worker/main.cpp worker/plugins.cpp worker/server.cpp
-  worker/simulator.cpp)
+add_library(ulpgate_worker OBJECT
+  worker/host_backend.cpp worker/plugins.cpp worker/serve.cpp worker/server.cpp worker/simulator.cpp worker/timing.cpp)
+target_link_libraries(ulpgate_worker PUBLIC ulpgate_protocol ulpgate_kernel_interface ${CMAKE_DL_LIBS})
+add_executable(ulpgate-worker worker/main.cpp)
 set_target_properties(ulpgate-worker PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${ULPGATE_SUPPORT_DIR})
-target_link_libraries(ulpgate-worker PRIVATE ulpgate_protocol ulpgate_kernel_interface ${CMAKE_DL_LIBS})
+target_link_libraries(ulpgate-worker PRIVATE ulpgate_worker)
 
 if(ULPGATE_HAS_CUDA)
   ulpgate_module(cuda_backend ${ULPGATE_SUPPORT_DIR} worker/gpu_backend.cu)
@@ -21,7 +23,7 @@ if(ULPGATE_HAS_HIP)
 endif()
 
 ulpgate_library(ulpgate_verify
-  checker.cpp session.cpp trial.cpp
+  checker.cpp comparison.cpp session.cpp trial.cpp
   cases/case.cpp cases/case_file.cpp cases/families.cpp cases/gaussian.cpp cases/patterns.cpp cases/random.cpp
   device/device.cpp device/kernel.cpp device/memory_plan.cpp device/selection.cpp device/worker_process.cpp
   io/files.cpp io/memory.cpp io/safetensors.cpp

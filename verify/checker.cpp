@@ -1,6 +1,7 @@
 #include "verify/checker.hpp"
 
 #include <array>
+#include <sstream>
 
 #include "reference/error.hpp"
 #include "reference/text.hpp"
@@ -30,12 +31,13 @@ constexpr std::array<Step, 4> kSteps{{
     {Verb::kReplay, 0, Poison::kFinite, "on call 4, the replay of a captured graph: "},
 }};
 
+constexpr double kCompileSeconds = 120;  // a script may compile or autotune in any call
 constexpr double kSimulatorSlowdown = 6;
 
 // Generous for a plain loop on one CPU core.
-double timeout_seconds(const Case& subject, const CheckOptions& options) {
+double timeout_seconds(const Kernel& kernel, const Case& subject, const CheckOptions& options) {
   if (options.timeout_seconds > 0) return options.timeout_seconds;
-  return 10 + subject.flops() / 1e8 + least_bytes(subject.tensors()) / 1e7;
+  return (kernel.is_script() ? kCompileSeconds : 10) + subject.flops() / 1e8 + least_bytes(subject.tensors()) / 1e7;
 }
 
 // The first finding is the verdict, and the rest are its detail. Throws InputError if the code could not be loaded.
@@ -60,7 +62,14 @@ Failure failure_of(const Reply& reply) {
   if (reply.status == Status::kDeviceFault) kind = FailureKind::kDeviceFault;
   if (reply.status == Status::kCrashed) kind = FailureKind::kCrash;
   if (reply.status == Status::kTimedOut) kind = FailureKind::kHang;
-  return {kind, printable(reply.message)};
+  if (reply.status == Status::kException) kind = FailureKind::kException;
+  // A script's traceback follows its first line.
+  std::istringstream lines(reply.message);
+  std::string first;
+  std::getline(lines, first);
+  Failure failure{kind, printable(first)};
+  for (std::string line; std::getline(lines, line);) failure.detail += printable(line) + "\n";
+  return failure;
 }
 
 // The verdict for a reply to plan or place that is not ok.
@@ -93,7 +102,7 @@ std::variant<Staging, Verdict> Staging::begin(Device& device, const Kernel& kern
   for (const ParamSpec& spec : trial.subject.contract().params) {
     if (spec.kind == ParamSpec::Kind::kTrait) params.erase(spec.name);
   }
-  const double timeout = timeout_seconds(trial.subject, options);
+  const double timeout = timeout_seconds(kernel, trial.subject, options);
   const protocol::Problem problem{
       kernel.index, kernel.config_index(config), {params.begin(), params.end()}, MemoryPlan::describe(specs)};
   const Reply planned = device.ask({.verb = Verb::kPlan, .problem = problem}, timeout);
@@ -110,7 +119,7 @@ std::variant<Staging, Verdict> Staging::begin(Device& device, const Kernel& kern
   Staging staging(device, kernel, trial, options,
                   MemoryPlan(specs, {planned.workspace_bytes, planned.prepared_bytes, planned.state_bytes,
                                      kernel.assumes(ULPGATE_ASSUMES_ZERO_PADDING), allocation, copies}),
-                  planned.prepared_bytes > 0);
+                  planned.prepared_bytes > 0 || kernel.script.repacks_weights);
   // No kernel runs here, so a short limit that is meant for hangs does not apply.
   const Reply placed = device.ask({.verb = Verb::kPlace, .placement = staging.plan_.placement()}, timeout + 60);
   if (placed.status != Status::kOk) return verdict_of(placed);
@@ -125,7 +134,8 @@ std::variant<Reply, Failure> Staging::ask(protocol::Request request, double call
   request.simulation = options_.simulation;
   request.simulation.schedule = static_cast<uint32_t>(mix(mix(trial_->subject.seed) + ++requests_));
   if (device_->is_simulated() && options_.timeout_seconds == 0) calls *= kSimulatorSlowdown;
-  Reply reply = device_->ask(request, calls * timeout_seconds(trial_->subject, options_) + request.warm_up_seconds);
+  Reply reply =
+      device_->ask(request, calls * timeout_seconds(*kernel_, trial_->subject, options_) + request.warm_up_seconds);
   if (reply.status != Status::kOk) return failure_of(reply);
   return reply;
 }

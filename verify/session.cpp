@@ -28,6 +28,7 @@ Session::Session(SessionOptions options, Tolerances tolerances, Ledger& ledger, 
   if (!device().is_simulated() && (simulation.harsh_sums || simulation.warns_on_lds)) {
     throw InputError("--accumulation and --warn-lds are for --device sim, and the device is " + device().name());
   }
+  const std::vector<std::string> form_notes = choose_forms();
   ledger.device = device().name();
   ledger.device_description = printable(device().info().description);
   for (const Kernel* kernel : kernels()) {
@@ -41,6 +42,31 @@ Session::Session(SessionOptions options, Tolerances tolerances, Ledger& ledger, 
   for (const KernelSummary& kernel : ledger.kernels) {
     console.line(fmt::format("kernel {}: profile {}; {}", kernel.name, kernel.profile, kernel.limits));
   }
+  for (const std::string& note : form_notes) console.line(note);
+}
+
+std::vector<std::string> Session::choose_forms() {
+  std::map<std::string, std::vector<const Kernel*>> forms;  // by function
+  for (const Kernel* kernel : kernels()) {
+    if (!kernel->script.probe.empty()) forms[kernel->library].push_back(kernel);
+  }
+  std::vector<std::string> notes;
+  for (const auto& [function, offered] : forms) {
+    if (offered.size() == 1) continue;
+    CheckOptions quick = options_.check;
+    quick.diagnose = false;
+    const auto passing = std::ranges::find_if(offered, [&](const Kernel* kernel) {
+      const Trial trial(parse_case_line(kernel->script.probe), profile(*kernel));
+      return check(device(), *kernel, trial, std::string(kAutoConfig), quick).outcome() == Outcome::kPassed;
+    });
+    const Kernel* chosen = passing != offered.end() ? *passing : offered.front();
+    notes.push_back(fmt::format("{} of the task's {} forms, so it is held to {} throughout",
+                                passing != offered.end() ? "it computes one" : "it is right for none", offered.size(),
+                                chosen->name));
+    std::erase_if(selection_.kernels,
+                  [&](const Kernel* kernel) { return kernel != chosen && kernel->library == chosen->library; });
+  }
+  return notes;
 }
 
 const Profile& Session::profile(const Kernel& kernel) const {
@@ -159,7 +185,8 @@ void Session::record(const std::string& stage, const Kernel& kernel, Case subjec
     if (is_new_kind && triage_) triage_(kernel, subject, record);
     record.subject = subject.name();
     const std::string name = subject.name().starts_with('-') ? "./" + subject.name() : subject.name();
-    record.repeat_command = fmt::format("{} --device {} --kernel={} {}", options_.repeat_prefix, device().name(),
+    record.repeat_command = fmt::format("{} --device {}{} --kernel={} {}", options_.repeat_prefix, device().name(),
+                                        kernel.is_script() ? " --op " + kernel.workload->contract.name : "",
                                         shell_word(kernel_argument(device(), kernel)), shell_word(name));
     // Once failures are shrunk, the first of a kind speaks for the rest.
     in_full = options_.verbose || is_new_kind || (!triage_ && failure_count(kernel) <= kFailuresInFull);

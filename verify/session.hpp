@@ -61,6 +61,8 @@ class Session {
   bool is_retired(const Kernel& kernel) const;
 
  private:
+  // Keeps one form of each function that is offered in several, and says which.
+  std::vector<std::string> choose_forms();
   void verify_case(const std::string& stage, const Case& subject, bool show);
   int64_t failure_count(const Kernel& kernel) const;
 

@@ -18,25 +18,23 @@ bool family_has_zero_mean(const Case& subject) {
   return family != nullptr && family->zero_mean;
 }
 
-ValueSet modelled(const Case& subject, const Profile& profile, std::shared_ptr<const Tensors> inputs, bool zero_mean,
-                  bool all_outputs) {
-  Expectations expected = subject.contract().model({subject.params, *inputs, profile, all_outputs, zero_mean});
+ValueSet modelled(const Case& subject, const Profile& profile, std::shared_ptr<const Tensors> inputs, bool zero_mean) {
+  Expectations expected =
+      subject.contract().model({subject.params, *inputs, profile, /*all_outputs=*/false, zero_mean});
   return {std::move(inputs), std::move(expected), zero_mean};
 }
 
-ValueSet generated(const Case& subject, const Profile& profile, uint64_t seed, bool all_outputs) {
+ValueSet generated(const Case& subject, const Profile& profile, uint64_t seed) {
   return modelled(subject, profile, std::make_shared<const Tensors>(subject.generate(seed)),
-                  family_has_zero_mean(subject), all_outputs);
+                  family_has_zero_mean(subject));
 }
 
 }  // namespace
 
-ValueSet own_values(const Case& subject, const Profile& profile, bool all_outputs) {
-  if (all_outputs) require_memory("case " + quote(subject.name()), subject.memory_bytes(1));
-  if (!subject.stored_inputs) return generated(subject, profile, subject.seed, all_outputs);
-  // A file's word is not enough: the statistical tests apply only if its inputs are the family's own.
-  const bool zero_mean = family_has_zero_mean(subject) && subject.generate(subject.seed) == *subject.stored_inputs;
-  return modelled(subject, profile, subject.stored_inputs, zero_mean, all_outputs);
+// A file's word is not enough: its inputs must be the family's own.
+bool has_zero_mean_inputs(const Case& subject) {
+  return family_has_zero_mean(subject) &&
+         (!subject.stored_inputs || subject.generate(subject.seed) == *subject.stored_inputs);
 }
 
 void Trial::require_room(const Case& subject) {
@@ -56,7 +54,9 @@ void Trial::require_room(const Case& subject) {
 
 Trial::Trial(const Case& of_case, Profile of_profile) : subject(of_case), profile(std::move(of_profile)) {
   require_room(subject);
-  values = {own_values(subject, profile, false), generated(subject, profile, mix(~subject.seed), false)};
+  values = {subject.stored_inputs ? modelled(subject, profile, subject.stored_inputs, has_zero_mean_inputs(subject))
+                                  : generated(subject, profile, subject.seed),
+            generated(subject, profile, mix(~subject.seed))};
 }
 
 double Trial::needed_bytes(const TensorSpecs& specs) const {

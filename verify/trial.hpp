@@ -14,8 +14,8 @@ struct ValueSet {
   bool zero_mean = false;
 };
 
-// The case's own values and their expectations. Throws InputError, before allocating, if they would not fit.
-ValueSet own_values(const Case& subject, const Profile& profile, bool all_outputs);
+// True if the noise and slope tests apply to the case's own values.
+bool has_zero_mean_inputs(const Case& subject);
 
 struct Trial {
   // Throws InputError, before allocating, if it would not fit in memory.

@@ -94,8 +94,9 @@ TEST_F(Cli, CompareJudgesOutputsFromAnywhere) {
     EXPECT_EQ(ulpgate("compare case.safetensors good"), 0) << out << err;
   }
   write_tensor_file(path("bad"), {{}, {{"c", read_tensor_file(path("away.safetensors")).tensors.at("expected.c")}}});
-  EXPECT_EQ(ulpgate("compare " + line + "bad"), 1);
+  EXPECT_EQ(ulpgate("compare " + line + "bad --json r.json"), 1);
   EXPECT_THAT(out, HasSubstr("matches if ties round away from zero"));
+  EXPECT_EQ(shell(report()["checks"][0]["failure"]["repeat"]), 1) << err;
   EXPECT_EQ(ulpgate("compare " + line + "case.safetensors"), 2);
   EXPECT_THAT(err, HasSubstr("'c' is missing"));
 }

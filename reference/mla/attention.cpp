@@ -5,6 +5,7 @@
 
 #include "reference/matrix.hpp"
 #include "reference/mla/weight_error.hpp"
+#include "reference/operators/operators.hpp"
 
 namespace ulpgate::mla {
 namespace {
@@ -15,18 +16,32 @@ constexpr int64_t kMostScores = 1 << 20;
 // An accumulator holds unnormalized weights, which a lagging maximum and a scale for fp8 can each raise by 2^8.
 constexpr double kLargestSum = 0x1p111;
 
+// `q` and `q_scale`, where the kernel is to quantize the queries itself.
+Tensors quantize_queries(const ModelRequest& request) {
+  const Tensor& q = request.inputs.at("q");
+  if (request.params.is("q_quant", "none")) return {};
+  const Params params = quant_contract().complete({{"scheme", "tensor"},
+                                                   {"arith", request.params.text("q_quant")},
+                                                   {"m", std::to_string(q.rows())},
+                                                   {"k", std::to_string(q.columns())}});
+  const Expectations quantized = quant_contract().model({params, {{"x", q}}});
+  return {{"q", quantized.at("q").bits}, {"q_scale", quantized.at("scale").bits}};
+}
+
 // What all tasks of one case share.
 struct Setting {
   Setting(const ModelRequest& request, const Batch& of_batch)
       : profile(request.profile),
         batch(of_batch),
-        queries(request.inputs, "q"),
+        quantized_queries(quantize_queries(request)),
+        queries(quantized_queries.empty() ? request.inputs : quantized_queries, "q"),
         cache(request.inputs, "kv"),
         score_error(request.profile),
         heads(request.params.integer("heads")),
         score_scale(request.params.real("sm_scale") * queries.scale() * cache.scale()),
         is_causal(request.params.is("causal", "1")),
-        rounds_weights(request.params.is("p_dtype", "e4m3fn")) {}
+        rounds_weights(request.params.is("p_dtype", "e4m3fn")),
+        noise_is_advice(request.noise_is_advice) {}
 
   // Kernels multiply the scales together in f32.
   bool scales_are_tame() const {
@@ -38,6 +53,7 @@ struct Setting {
 
   const Profile& profile;
   const Batch& batch;
+  Tensors quantized_queries;
   RowSource queries;
   RowSource cache;
   ScoreError score_error;
@@ -45,6 +61,7 @@ struct Setting {
   double score_scale;
   bool is_causal;
   bool rounds_weights;
+  bool noise_is_advice;
 };
 
 // Sums over the weights of one row.
@@ -229,7 +246,8 @@ class Task {
     const bool has_bound = has_finite_inputs && drift < totals.weight / 2;  // false for NaN
     if (!has_bound) {
       results.leave_unchecked(result);
-    } else if (with_noise_ && !setting_.rounds_weights && totals.errors_are_random(count)) {
+    } else if (with_noise_ && !setting_.rounds_weights &&
+               (setting_.noise_is_advice || totals.errors_are_random(count))) {
       write_noise(row, result, floors, results);
     }
   }

@@ -78,6 +78,7 @@ Layer::Layer(const ModelRequest& request)
       profile(request.profile),
       inputs(&request.inputs),
       with_noise(request.zero_mean_inputs),
+      noise_is_advice(request.noise_is_advice),
       tokens(params.integer("tokens")),
       topk(params.integer("topk")),
       hidden(params.integer("d_hidden")),

@@ -71,6 +71,7 @@ struct Layer {
   Profile profile;
   const Tensors* inputs;
   bool with_noise;
+  bool noise_is_advice;
   int64_t tokens;
   int64_t topk;
   int64_t hidden;        // H

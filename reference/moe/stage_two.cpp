@@ -146,7 +146,7 @@ void finish_token(const Layer& layer, const Token& token, std::span<const Reduct
         has_bound ? total.finish(token.terms, layer.profile.bf16_atomic_reduction) : std::pair{HUGE_VAL, 0.0};
     out.error[first + i] = error == 0 ? 0 : rounded_up_error(error);
     // One flipped code is no noise: it moves a whole row at once.
-    if (layer.with_noise && noise > 0 && token.certainty == Certainty::kExact)
+    if (layer.with_noise && noise > 0 && (layer.noise_is_advice || token.certainty == Certainty::kExact))
       out.noise[first + i] = rounded_up_error(noise);
   }
 }

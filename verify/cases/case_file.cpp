@@ -99,6 +99,19 @@ Case load_case(const std::string& argument) {
   return is_file || !looks_like_line ? read_case_file(argument).stored : parse_case_line(argument);
 }
 
+void require_outputs(Tensors& outputs, const Case& subject) {
+  const TensorSpecs specs = subject.tensors();
+  conform_outputs(outputs, specs);
+  for (const TensorSpec& wanted : specs) {
+    const auto supplies = [&](const TensorSpec& spec) {
+      return outputs.contains(spec.name) && (spec.name == wanted.name || spec.stands_for == wanted.name);
+    };
+    if (wanted.role == TensorSpec::Role::kOutput && std::ranges::none_of(specs, supplies)) {
+      throw InputError("the output tensor " + quote(wanted.name) + " is missing (expected.* tensors do not count)");
+    }
+  }
+}
+
 Tensors read_outputs(const std::filesystem::path& path, const Case& subject) {
   Tensors outputs = read_tensor_file(path).tensors;
   const TensorSpecs specs = subject.tensors();
@@ -107,17 +120,7 @@ Tensors read_outputs(const std::filesystem::path& path, const Case& subject) {
     const auto spec = std::ranges::find(specs, named.first, &TensorSpec::name);
     return named.first.starts_with(kExpectedPrefix) || (spec != specs.end() && spec->is_input());
   });
-  at_place(printable(path.string()), [&] {
-    conform_outputs(outputs, specs);
-    for (const TensorSpec& wanted : specs) {
-      const auto supplies = [&](const TensorSpec& spec) {
-        return outputs.contains(spec.name) && (spec.name == wanted.name || spec.stands_for == wanted.name);
-      };
-      if (wanted.role == TensorSpec::Role::kOutput && std::ranges::none_of(specs, supplies)) {
-        throw InputError("the output tensor " + quote(wanted.name) + " is missing (expected.* tensors do not count)");
-      }
-    }
-  });
+  at_place(printable(path.string()), [&] { require_outputs(outputs, subject); });
   return outputs;
 }
 

@@ -27,4 +27,7 @@ Case load_case(const std::string& argument);
 // The outputs of a kernel that ran elsewhere, checked against the case's names, dtypes and shapes.
 Tensors read_outputs(const std::filesystem::path& path, const Case& subject);
 
+// Gives each its format and shape. Throws InputError if one is unknown, of the wrong shape, or missing.
+void require_outputs(Tensors& outputs, const Case& subject);
+
 }  // namespace ulpgate

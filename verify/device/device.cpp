@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cstdlib>
 #include <system_error>
 #include <utility>
 
@@ -50,7 +51,8 @@ fs::path support_folder() {
   throw InputError("cannot find lib/ulpgate/ulpgate-worker near " + printable(program_folder.string()));
 }
 
-Device::Device(const std::string& name, const std::vector<std::string>& libraries) : name_(lowercase(name)) {
+Device::Device(const std::string& name, const std::vector<std::string>& libraries, const ScriptDefaults& defaults)
+    : name_(lowercase(name)) {
   const size_t colon = name_.find(':');
   const auto found = std::ranges::find(device_kinds(), name_.substr(0, colon), &DeviceKind::name);
   if (found == device_kinds().end()) throw InputError(unknown_name("device", name, names_of(device_kinds())));
@@ -70,6 +72,16 @@ Device::Device(const std::string& name, const std::vector<std::string>& librarie
   for (const std::string& library : libraries) {
     if (library != open_request_.libraries.front()) open_request_.libraries.push_back(library);
   }
+  worker_command_ = {(folder / kWorkerProgram).string()};
+  if (std::ranges::any_of(libraries, protocol::is_script)) {
+    const char* chosen = std::getenv("ULPGATE_PYTHON");
+    worker_command_ = {chosen != nullptr ? chosen : "python3",
+                       (folder / "python/serve.py").string(),
+                       name_,
+                       kind_->target,
+                       lowercase(defaults.op),
+                       defaults.domain};
+  }
 
   image_file_ = make_image_file();
   try {
@@ -88,7 +100,7 @@ Device::Device(const std::string& name, const std::vector<std::string>& librarie
 Device::~Device() { close(image_file_); }
 
 protocol::Reply Device::start_worker() {
-  worker_ = std::make_unique<WorkerProcess>(support_folder() / kWorkerProgram, image_file_);
+  worker_ = std::make_unique<WorkerProcess>(worker_command_, image_file_);
   protocol::Reply reply = worker_->ask(open_request_, kStartSeconds);
   if (reply.status == Status::kOk) return reply;
   worker_.reset();
@@ -116,7 +128,8 @@ protocol::Reply Device::ask(const protocol::Request& request, double timeout_sec
     if (finding.is_warning && is_new) warnings_.push_back(finding);
   }
   // A device fault is sticky, and an error may have left a capture open.
-  if (reply.status != Status::kOk && reply.status != Status::kRefused) retire_worker();
+  if (reply.status != Status::kOk && reply.status != Status::kRefused && reply.status != Status::kException)
+    retire_worker();
   return reply;
 }
 

@@ -28,11 +28,17 @@ const std::vector<DeviceKind>& device_kinds();
 // Where the worker and the modules are: lib/ulpgate beside the running program, or beside its folder.
 std::filesystem::path support_folder();
 
+// What a Python function that declares nothing is taken to be.
+struct ScriptDefaults {
+  std::string op{};
+  std::string domain{};  // it narrows a declared one too
+};
+
 class Device {
  public:
   // `name` is like "host" or "cuda:1". Our own kernels are loaded first, then those of `libraries`.
   // Throws InputError if the device or a library cannot be used.
-  Device(const std::string& name, const std::vector<std::string>& libraries);
+  Device(const std::string& name, const std::vector<std::string>& libraries, const ScriptDefaults& defaults = {});
   Device(const Device&) = delete;
   Device& operator=(const Device&) = delete;
   ~Device();
@@ -58,6 +64,7 @@ class Device {
 
   std::string name_;
   const DeviceKind* kind_ = nullptr;
+  std::vector<std::string> worker_command_;
   protocol::Request open_request_;
   protocol::DeviceInfo info_;
   std::vector<Kernel> kernels_;

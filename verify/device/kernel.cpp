@@ -66,7 +66,13 @@ Kernel::Kernel(const protocol::KernelInfo& declared, size_t worker_index)
       workload(&workload_named(declared.op)),
       domain(parse_domain(declared.domain, workload->contract)),
       assumptions(declared.assumptions),
-      flags(declared.flags) {
+      flags(declared.flags),
+      script(declared.script) {
+  // Python functions are written for contiguous tensors.
+  for (const ParamSpec& spec : workload->contract.params) {
+    if (is_script() && spec.kind == ParamSpec::Kind::kGap && !domain.names(spec.name))
+      domain.add(Condition(std::string_view(spec.name + " == 0")));
+  }
   for (const protocol::ConfigInfo& config : declared.configs) {
     check_config_name(lowercase(config.name), configs);
     configs.push_back({lowercase(config.name), parse_domain(config.domain, workload->contract)});
@@ -116,6 +122,7 @@ std::string Kernel::describe_limits() const {
   std::string text = printable(limits.text());
   if (assumes(ULPGATE_ASSUMES_ZERO_PADDING)) text += "; assumes that padding is zero";
   if (assumes(ULPGATE_ASSUMES_FINITE_INPUTS)) text += "; assumes finite inputs";
+  if (!script.remarks.empty()) text += "; " + printable(script.remarks);
   return text;
 }
 

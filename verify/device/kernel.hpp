@@ -28,6 +28,7 @@ struct Kernel {
   // ULPGATE_AUTO_CONFIG if it has none of that name.
   int config_index(std::string_view config) const;
 
+  bool is_script() const { return protocol::is_script(library); }
   bool has(ulpgate_flag flag) const { return (flags & flag) != 0; }
   bool assumes(ulpgate_assumption assumption) const { return (assumptions & assumption) != 0; }
   // Its domain, the defaults that this implies, and its assumptions: all that a pass is conditional on.
@@ -43,6 +44,7 @@ struct Kernel {
   std::vector<Config> configs;
   uint32_t assumptions;
   uint32_t flags;
+  protocol::ScriptInfo script;
 };
 
 }  // namespace ulpgate

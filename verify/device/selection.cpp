@@ -17,6 +17,13 @@ struct KernelArgument {
 
 // dlopen searches the system's folders for a bare name, so paths are made absolute.
 KernelArgument parse_kernel_argument(const std::string& text) {
+  // FILE.py:FUNCTION[FORM] names one of the forms that a function is offered in.
+  if (const std::string script = text.ends_with(".py") ? text + ":" : text; protocol::is_script(script)) {
+    const size_t colon = script.rfind(':');
+    const std::string name = script.substr(colon + 1);
+    return {fs::absolute(script.substr(0, colon)).lexically_normal().string() + ":" + name.substr(0, name.find('[')),
+            name.ends_with(']') ? name : ""};
+  }
   std::error_code ignored;
   const size_t split_at = fs::is_regular_file(text, ignored) ? std::string::npos : text.find(".so:");
   const bool is_path = text.ends_with(".so") || text.find('/') != std::string::npos;
@@ -37,7 +44,7 @@ std::vector<std::string> devices_for(const std::vector<std::string>& libraries) 
   return names.empty() ? std::vector<std::string>{"host"} : names;
 }
 
-void open_device(const std::string& name, const std::vector<std::string>& libraries, Selection& selection) {
+void open_compiled(const std::string& name, const std::vector<std::string>& libraries, Selection& selection) {
   const std::vector<std::string> candidates = name.empty() ? devices_for(libraries) : std::vector{name};
   std::vector<std::string> refusals;
   for (const std::string& candidate : candidates) {
@@ -51,6 +58,19 @@ void open_device(const std::string& name, const std::vector<std::string>& librar
   }
   const bool is_gpu = !selection.device->kind().backend.empty() && !selection.device->is_simulated();
   if (!is_gpu) selection.fallback_note = join(refusals, "; ");
+}
+
+// The device is found without the scripts, so that an error in one is reported once, and as its own.
+void open_device(const SelectionRequest& request, const std::vector<std::string>& libraries, Selection& selection) {
+  std::vector<std::string> compiled = libraries;
+  const bool has_scripts = std::erase_if(compiled, protocol::is_script) > 0;
+  if (!has_scripts && !request.domain.empty()) throw InputError("--domain is for --kernel FILE.py:FUNCTION");
+  if (!has_scripts || request.device.empty()) open_compiled(request.device, compiled, selection);
+  if (!has_scripts) return;
+  const std::string name = selection.device ? selection.device->name() : request.device;
+  selection.device.reset();
+  selection.device = std::make_unique<Device>(
+      name, libraries, ScriptDefaults{request.ops.size() == 1 ? request.ops[0] : "", request.domain});
 }
 
 std::vector<const Kernel*> kernels_of(const Device& device, const KernelArgument& argument) {
@@ -83,7 +103,7 @@ Selection select_kernels(const SelectionRequest& request) {
   if (arguments.empty()) arguments.emplace_back();
 
   Selection selection;
-  open_device(request.device, libraries, selection);
+  open_device(request, libraries, selection);
   const Device& device = *selection.device;
   for (const KernelArgument& argument : arguments) {
     for (const Kernel* kernel : kernels_of(device, argument)) {
@@ -103,6 +123,7 @@ std::string kernel_argument(const Device& device, const Kernel& kernel) {
   std::error_code ignored;
   const fs::path nearby = fs::path(kernel.library).lexically_proximate(fs::current_path(ignored));
   const std::string path = nearby.string().starts_with("..") ? kernel.library : nearby.string();
+  if (kernel.is_script()) return path.substr(0, path.rfind(':') + 1) + kernel.name;
   const bool is_alone = std::ranges::count(device.kernels(), kernel.library, &Kernel::library) == 1;
   return is_alone ? path : path + ":" + kernel.name;
 }

@@ -11,8 +11,9 @@ namespace ulpgate {
 
 struct SelectionRequest {
   std::string device{};                // empty: the plug-ins' target, else the first device that works
-  std::vector<std::string> kernels{};  // NAME, FILE.so or FILE.so:NAME; empty: all of our own
+  std::vector<std::string> kernels{};  // NAME, FILE.so[:NAME] or FILE.py[:FUNCTION]; empty: all of our own
   std::vector<std::string> ops{};      // empty: all
+  std::string domain{};                // for Python functions
 };
 
 struct Selection {

@@ -7,6 +7,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <chrono>
 #include <csignal>
@@ -33,7 +34,7 @@ std::string describe_end(int status) {
 }  // namespace
 
 // posix_spawn, since a fork after OpenMP has started threads hangs.
-WorkerProcess::WorkerProcess(const std::filesystem::path& program, int image_file) {
+WorkerProcess::WorkerProcess(std::vector<std::string> command, int image_file) {
   std::array<int, 2> ends{};
   if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {
     throw std::system_error(errno, std::generic_category(), "cannot make a socket for the worker");
@@ -45,9 +46,10 @@ WorkerProcess::WorkerProcess(const std::filesystem::path& program, int image_fil
   posix_spawn_file_actions_init(&actions);
   posix_spawn_file_actions_adddup2(&actions, far_socket, protocol::kSocketFd);
   posix_spawn_file_actions_adddup2(&actions, far_image, protocol::kImageFd);
-  std::string path = program.string();
-  const std::array<char*, 2> arguments{path.data(), nullptr};
-  const int error = posix_spawn(&pid_, path.c_str(), &actions, nullptr, arguments.data(), environ);
+  const std::string& path = command.front();
+  std::vector<char*> arguments(command.size() + 1);
+  std::ranges::transform(command, arguments.begin(), [](std::string& word) { return word.data(); });
+  const int error = posix_spawnp(&pid_, path.c_str(), &actions, nullptr, arguments.data(), environ);
   posix_spawn_file_actions_destroy(&actions);
   for (const int file : {ends[1], far_socket, far_image}) close(file);
   socket_ = ends[0];

@@ -1,10 +1,10 @@
-// One running ulpgate-worker.
+// One running worker.
 #pragma once
 
 #include <sys/types.h>
 
-#include <filesystem>
 #include <string>
+#include <vector>
 
 #include "verify/worker/protocol.hpp"
 
@@ -12,8 +12,9 @@ namespace ulpgate {
 
 class WorkerProcess {
  public:
-  // `image_file` is the shared memory. Throws InputError if the program cannot be started.
-  WorkerProcess(const std::filesystem::path& program, int image_file);
+  // `command` starts with the program, which is looked for on the PATH. `image_file` is the shared memory.
+  // Throws InputError if the program cannot be started.
+  WorkerProcess(std::vector<std::string> command, int image_file);
   WorkerProcess(const WorkerProcess&) = delete;
   WorkerProcess& operator=(const WorkerProcess&) = delete;
   ~WorkerProcess();

@@ -86,14 +86,19 @@ Sharpness sharpness_of(const std::vector<Tally>& tallies) {
   return total;
 }
 
-Judgement judge_sums(const std::string& name, const Expectation& expected, const Tensor& got) {
+Judgement judge_sums(const std::string& name, const Expectation& expected, const Tensor& got, NoiseUse use) {
   std::vector<uint8_t> wrong(got.size());
   std::vector<Tally> tallies(formats::ceil_div(got.size(), kGrain));
   parallel_for(got.size(), kGrain, [&](int64_t begin, int64_t end) {
     tallies[begin / kGrain] = mark_wrong_sums(expected, got, begin, end, wrong);
   });
   Judgement judgement{describe_mismatch(name, expected, got, wrong), sharpness_of(tallies)};
-  if (!judgement.failure) test_noise_and_slope(name, expected, got, judgement);
+  if (judgement.failure) return judgement;
+  test_noise_and_slope(name, expected, got, judgement);
+  if (use == NoiseUse::kAdvice) {
+    judgement.failure.reset();
+    judgement.sharpness.noise_is_advice = judgement.sharpness.noise.has_value();
+  }
   return judgement;
 }
 
@@ -111,18 +116,18 @@ Interval allowed_interval(const Expectation& expected, int64_t index) {
   return {least, d == 0 ? least : round_to(format, y + d)};
 }
 
-Judgement judge_output(const std::string& name, const Expectation& expected, const Tensor& got) {
-  return expected.sums ? judge_sums(name, expected, got) : judge_bits(name, expected, got);
+Judgement judge_output(const std::string& name, const Expectation& expected, const Tensor& got, NoiseUse use) {
+  return expected.sums ? judge_sums(name, expected, got, use) : judge_bits(name, expected, got);
 }
 
-Judgement judge_outputs(const Expectations& expected, const Tensors& got) {
+Judgement judge_outputs(const Expectations& expected, const Tensors& got, NoiseUse use) {
   Expectations chosen;
   for (const auto& [name, expectation] : expected) {
     if (expectation.in_light_of) chosen.merge(expectation.in_light_of(got));
   }
   Judgement all;
   for (const auto& [name, tensor] : got) {
-    Judgement one = judge_output(name, (chosen.contains(name) ? chosen : expected).at(name), tensor);
+    Judgement one = judge_output(name, (chosen.contains(name) ? chosen : expected).at(name), tensor, use);
     all.sharpness.add(one.sharpness);
     if (!all.failure) all.failure = std::move(one.failure);
   }

@@ -18,9 +18,10 @@ struct Interval {
 Interval allowed_interval(const Expectation& expected, int64_t index);
 
 // The exact test, then the bound, then noise and slope.
-Judgement judge_output(const std::string& name, const Expectation& expected, const Tensor& got);
+Judgement judge_output(const std::string& name, const Expectation& expected, const Tensor& got,
+                       NoiseUse use = NoiseUse::kTest);
 
 // Every tensor of `got`, in the light of the choices that it shows. The first failure is kept.
-Judgement judge_outputs(const Expectations& expected, const Tensors& got);
+Judgement judge_outputs(const Expectations& expected, const Tensors& got, NoiseUse use = NoiseUse::kTest);
 
 }  // namespace ulpgate

@@ -8,10 +8,26 @@
 namespace ulpgate {
 namespace {
 
-constexpr auto kKindNames = std::to_array<std::string_view>(
-    {"exact", "bound", "noise", "slope", "guard", "input-changed", "nondeterministic", "launch", "device-fault",
-     "crash", "hang", "out-of-bounds", "undefined-data", "missing-wait", "lds-race", "workgroup-race", "stuck-barrier",
-     "endless-loop", "unsupported"});
+constexpr auto kKindNames = std::to_array<std::string_view>({"exact",
+                                                             "bound",
+                                                             "noise",
+                                                             "slope",
+                                                             "guard",
+                                                             "input-changed",
+                                                             "nondeterministic",
+                                                             "launch",
+                                                             "exception",
+                                                             "device-fault",
+                                                             "crash",
+                                                             "hang",
+                                                             "out-of-bounds",
+                                                             "undefined-data",
+                                                             "missing-wait",
+                                                             "lds-race",
+                                                             "workgroup-race",
+                                                             "stuck-barrier",
+                                                             "endless-loop",
+                                                             "unsupported"});
 
 }  // namespace
 
@@ -33,6 +49,7 @@ void Sharpness::add(const Sharpness& other) {
   unchecked += other.unchecked;
   widest_bound = std::max(widest_bound, other.widest_bound);
   if (other.noise) noise = std::max(noise.value_or(0), *other.noise);
+  noise_is_advice |= other.noise_is_advice;
 }
 
 std::string Sharpness::describe() const {
@@ -46,7 +63,7 @@ std::string Sharpness::describe() const {
     text = exact > 0 ? fmt::format("{:.3g}% exact, ", share(exact)) : "";
     text += fmt::format("bound {:.2g}% of the RMS (widest {:.2g}%)", 100 * mean_bound, 100 * widest_bound);
   }
-  if (noise) text += fmt::format(", noise {:.2f}", *noise);
+  if (noise) text += fmt::format(", noise {:.2f}{}", *noise, noise_is_advice ? " as advice" : "");
   if (unchecked > 0) text += fmt::format(", {:.3g}% unchecked", share(unchecked));
   return text;
 }

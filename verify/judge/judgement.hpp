@@ -16,7 +16,8 @@ enum class FailureKind : uint8_t {
   kGuard,  // a write outside the outputs and the workspace
   kInputChanged,
   kNondeterministic,
-  kLaunch,  // the kernel returned an error
+  kLaunch,     // the kernel returned an error
+  kException,  // a Python kernel raised one, or returned the wrong thing
   kDeviceFault,
   kCrash,
   kHang,
@@ -54,11 +55,14 @@ struct Sharpness {
   double widest_bound = 0;
   // The RMS error over the most that the profile predicts, where the noise test applied.
   std::optional<double> noise{};
+  bool noise_is_advice = false;  // the inputs are not random, so it was not tested
 
   bool is_void() const { return unchecked > 0 && exact + bounded == 0; }
   void add(const Sharpness& other);
   std::string describe() const;
 };
+
+enum class NoiseUse : uint8_t { kTest, kAdvice };
 
 struct Judgement {
   std::optional<Failure> failure{};

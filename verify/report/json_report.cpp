@@ -14,7 +14,8 @@ Json sharpness_json(const Sharpness& sharpness) {
     json["mean_bound"] = sharpness.mean_bound;
     json["widest_bound"] = sharpness.widest_bound;
   }
-  if (sharpness.noise) json["noise"] = *sharpness.noise;
+  if (sharpness.noise) json[sharpness.noise_is_advice ? "noise_advice" : "noise"] = *sharpness.noise;
+  json["text"] = sharpness.describe();
   return json;
 }
 
@@ -28,7 +29,7 @@ Json record_json(const Record& record) {
     json["failure"] = {{"kind", name_of(verdict.failure->kind)}, {"summary", verdict.failure->summary},
                        {"detail", verdict.failure->detail},      {"likely_cause", verdict.failure->likely_cause},
                        {"shrunk_from", record.shrunk_from},      {"file", record.saved_file},
-                       {"repeat", record.repeat_command}};
+                       {"repeat", record.repeat_command},        {"text", describe_failure(record)}};
   } else if (!verdict.skip_reason.empty()) {
     json["reason"] = verdict.skip_reason;
   }

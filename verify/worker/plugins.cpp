@@ -44,6 +44,17 @@ protocol::KernelInfo describe(const ulpgate_kernel& kernel, const std::string& p
   return info;
 }
 
+std::vector<LoadedKernel> load_script(const std::string& reference, const ScriptHost& host) {
+  std::vector<LoadedKernel> kernels;
+  while (const ScriptKernel* script = host.kernel_at(reference.c_str(), kernels.size())) {
+    protocol::KernelInfo info = describe(script->kernel, reference, reference);
+    info.script = {text_or_empty(script->remarks), text_or_empty(script->probe), script->repacks_weights != 0};
+    kernels.push_back({&script->kernel, std::move(info), script});
+  }
+  if (const char* error = host.take_error()) fail(error);
+  return kernels;
+}
+
 }  // namespace
 
 std::unique_ptr<Backend> load_backend(const std::string& path, int device_index) {
@@ -56,7 +67,8 @@ const ulpgate_sim* load_simulator(const std::string& path) {
   return entry_point<decltype(ulpgate_sim_v1)>(path, ULPGATE_SIM_ENTRY, RTLD_GLOBAL)();
 }
 
-std::vector<LoadedKernel> load_kernels(const std::string& path) {
+std::vector<LoadedKernel> load_kernels(const std::string& path, const ScriptHost* script_host) {
+  if (script_host != nullptr && protocol::is_script(path)) return load_script(path, *script_host);
   const auto kernel_at = entry_point<decltype(ulpgate_kernels)>(path, "ulpgate_kernels");
   std::vector<LoadedKernel> kernels;
   while (const ulpgate_kernel* kernel = kernel_at(kernels.size())) {

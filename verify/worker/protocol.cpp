@@ -13,7 +13,9 @@
 namespace ulpgate::protocol {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ConfigInfo, name, domain)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(KernelInfo, library, name, op, target, profile, domain, assumptions, flags, configs)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ScriptInfo, remarks, probe, repacks_weights)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(KernelInfo, library, name, op, target, profile, domain, assumptions, flags, configs,
+                                   script)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(DeviceInfo, description, memory_bytes, peak_flops_per_second, has_graphs, cold_bytes)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TensorInfo, name, format, shape, strides, is_weight, is_output)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Problem, kernel, config, params, tensors)

@@ -19,6 +19,18 @@ struct ConfigInfo {
   std::string domain;
 };
 
+// A library that is FILE.py:FUNCTION, where the function may be left out.
+inline bool is_script(const std::string& library) {
+  return library.substr(0, library.rfind(':') + 1).ends_with(".py:");
+}
+
+// As in ScriptKernel.
+struct ScriptInfo {
+  std::string remarks;
+  std::string probe;
+  bool repacks_weights = false;
+};
+
 // A ulpgate_kernel, less its functions.
 struct KernelInfo {
   std::string library;
@@ -30,6 +42,7 @@ struct KernelInfo {
   uint32_t assumptions = 0;
   uint32_t flags = 0;
   std::vector<ConfigInfo> configs;
+  ScriptInfo script{};
 };
 
 struct DeviceInfo {
@@ -130,6 +143,7 @@ enum class Status : uint8_t {
   kRefused,      // by plan
   kOutOfMemory,  // of the device
   kLaunchError,
+  kException,  // in a script, whose worker can go on
   kDeviceFault,
   kFinding,   // of the simulator, and not a warning
   kCrashed,   // these two are the judge's own words,

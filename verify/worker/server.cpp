@@ -1,9 +1,7 @@
 #include "verify/worker/server.hpp"
 
 #include <algorithm>
-#include <chrono>
 #include <cstring>
-#include <numeric>
 
 #include "verify/worker/call.hpp"
 
@@ -15,12 +13,14 @@ using protocol::Status;
 using protocol::Verb;
 
 constexpr uint64_t kLeastArenaBytes = 64 << 20;
-constexpr int kReplays = 7;
-constexpr size_t kLeastCallsInGraph = 8;
 
-void require_success(int status, const char* callback) {
-  if (status != 0)
-    throw WorkerError(Status::kLaunchError, std::string(callback) + " returned " + std::to_string(status));
+std::string roles_of(const protocol::Problem& problem) {
+  std::string roles;
+  for (const protocol::TensorInfo& tensor : problem.tensors) {
+    const char of_input = tensor.is_weight ? 'w' : 'i';
+    roles += tensor.is_output ? 'o' : of_input;
+  }
+  return roles;
 }
 
 }  // namespace
@@ -51,7 +51,7 @@ Reply Server::open(const protocol::Request& request) {
   backend_ = load_backend(request.backend, request.device_index);
   Reply reply{.device = backend_->info()};
   for (const std::string& library : request.libraries) {
-    for (const LoadedKernel& loaded : load_kernels(library)) {
+    for (const LoadedKernel& loaded : load_kernels(library, script_host_)) {
       kernels_.push_back(loaded);
       reply.kernels.push_back(loaded.info);
     }
@@ -102,9 +102,10 @@ void Server::upload_and_prepare() {
   }
   backend_->synchronize();
   // Poison stands for undefined data: in the outputs, the workspace and the prepared weights.
+  // A script also writes with the CPU, which the simulator does not see.
   const auto& tensors = problem_.tensors;
   set_defined(std::ranges::find_if(tensors, &protocol::TensorInfo::is_output) - tensors.begin(), tensors.size() + 2,
-              false);
+              script() != nullptr);
   if (kernel().prepare == nullptr) return;
   for (size_t copy = 0; copy < placement_.copies.size(); ++copy) {
     // Untimed work sees the weights only.
@@ -136,8 +137,24 @@ void Server::download() {
   backend_->synchronize();
 }
 
-void Server::launch(size_t copy) const {
-  require_success(kernel().run(Call(problem_, buffers(copy), backend_->stream()).get()), "run");
+void Server::require_success(int status, const char* callback) const {
+  if (status == 0) return;
+  const char* error = script() != nullptr ? script_host_->take_error() : nullptr;
+  if (error == nullptr)
+    throw WorkerError(Status::kLaunchError, std::string(callback) + " returned " + std::to_string(status));
+  // An interpreter is slow to start, so it is kept unless the device has faulted or a capture may be open.
+  if ((kernel().flags & ULPGATE_CAPTURABLE) != 0) throw WorkerError(Status::kLaunchError, error);
+  const std::string message = error;
+  backend_->synchronize();
+  throw WorkerError(Status::kException, message);
+}
+
+void Server::launch(size_t copy, const std::function<void(const Launch&)>& around_run) const {
+  const Call call(problem_, buffers(copy), backend_->stream());
+  const Launch run = [&] { require_success(kernel().run(call.get()), "run"); };
+  if (script() != nullptr) require_success(script()->before(call.get(), roles_of(problem_).c_str()), "run");
+  around_run ? around_run(run) : run();
+  if (script() != nullptr) require_success(script()->after(call.get()), "run");
 }
 
 Reply Server::run(bool through_graph) {
@@ -161,54 +178,6 @@ Reply Server::simulate(const protocol::Simulation& simulation, bool through_grap
   // A finding that stops a launch also fails the runtime's next call, and says more than that does.
   reply.findings = simulator_->take_findings();
   if (!std::ranges::all_of(reply.findings, &protocol::Finding::is_warning)) reply.status = Status::kFinding;
-  return reply;
-}
-
-Reply Server::time(double warm_up_seconds, uint64_t floor_bytes) {
-  const size_t copies = placement_.copies.size();
-  const size_t least_calls = backend_->info().has_graphs ? kLeastCallsInGraph : 1;
-  const size_t calls = (least_calls + copies - 1) / copies * copies;
-  const auto rotating = [=](const std::function<void(size_t)>& one) -> Launch {
-    return [=] {
-      for (size_t call = 0; call < calls; ++call) one(call % copies);
-    };
-  };
-
-  upload_and_prepare();
-  const Launch direct = rotating([this](size_t copy) { launch(copy); });
-  const Launch work = (kernel().flags & ULPGATE_CAPTURABLE) != 0 ? backend_->capture(direct) : direct;
-  // A copy's buffers lie together, so the floor reads as many bytes from the same places.
-  std::vector<std::vector<Launch>> readers;
-  readers.reserve(copies);
-  for (size_t copy = 0; copy < copies; ++copy) readers.push_back(backend_->readers(buffers(copy)[0], floor_bytes));
-  std::vector<Launch> floors;
-  floors.reserve(readers[0].size());
-  for (size_t geometry = 0; geometry < readers[0].size(); ++geometry) {
-    floors.push_back(backend_->capture(rotating([&, geometry](size_t copy) { readers[copy][geometry](); })));
-  }
-
-  const auto warm = std::chrono::steady_clock::now() + std::chrono::duration<double>(warm_up_seconds);
-  while (std::chrono::steady_clock::now() < warm) {
-    work();
-    for (const Launch& floor : floors) floor();
-    backend_->synchronize();
-  }
-
-  Reply reply;
-  std::vector<std::vector<double>> floor_us(floors.size());
-  const auto per_call = [&](const Launch& lead_in, const Launch& timed) {
-    return backend_->time_us(lead_in, timed) / static_cast<double>(calls);
-  };
-  for (int replay = 1; replay <= kReplays; ++replay) {
-    // The outputs that go back to the judge are poisoned again, and then written by timed calls alone.
-    const bool is_last = replay == kReplays;
-    if (is_last) upload_and_prepare();
-    reply.kernel_us.push_back(per_call(is_last && !floors.empty() ? floors[0] : work, work));
-    for (size_t i = 0; i < floors.size(); ++i) floor_us[i].push_back(per_call(floors[i], floors[i]));
-  }
-  download();
-  const auto total = [](const std::vector<double>& times) { return std::accumulate(times.begin(), times.end(), 0.0); };
-  if (!floors.empty()) reply.floor_us = std::ranges::min(floor_us, {}, total);
   return reply;
 }
 

@@ -1,0 +1,1 @@
+"""What runs inside the worker: it loads the user's function, and hands it each call's tensors."""
