@@ -80,7 +80,7 @@ constexpr Integer to_integer(Float x) {
   constexpr Integer kLeast = std::numeric_limits<Integer>::min(), kMost = std::numeric_limits<Integer>::max();
   if (x >= static_cast<Float>(kMost)) return kMost;
   if (x <= static_cast<Float>(kLeast)) return kLeast;
-  return x == x ? static_cast<Integer>(x) : 0;
+  return __builtin_isnan(x) ? 0 : static_cast<Integer>(x);
 }
 
 }  // namespace ulpgate::sim

@@ -1,6 +1,7 @@
 #include "sim/isa/lanes.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 #include "sim/machine/wave.hpp"
 
@@ -59,7 +60,7 @@ void scale_and_clamp(const Wave& wave, const Instruction& in, u32* values) {
   const bool nan_gives_zero = (wave.mode & kModeDx10Clamp) != 0;
   for (u32 lane = 0; lane < kLanes; ++lane) {
     Float x = load_lane<Float>(values, lane) * in.output_scale;
-    if (in.clamps && (x == x || nan_gives_zero)) x = x > 0 ? std::min<Float>(x, 1) : 0;
+    if (in.clamps && (!std::isnan(x) || nan_gives_zero)) x = x > 0 ? std::min<Float>(x, 1) : 0;
     store_lane(values, lane, x);
   }
 }

@@ -22,8 +22,8 @@ std::optional<int64_t> parse_integer(string_view text) {
   const bool is_negative = unwrap(text, "-");
   const int base = unwrap(text, "0x") ? 16 : 10;
   uint64_t value = 0;
-  const char* end = text.data() + text.size();
-  if (text.empty() || std::from_chars(text.data(), end, value, base).ptr != end) return std::nullopt;
+  const char *first = text.data(), *end = first + text.size();
+  if (text.empty() || std::from_chars(first, end, value, base).ptr != end) return std::nullopt;
   return static_cast<int64_t>(is_negative ? 0 - value : value);
 }
 
@@ -33,8 +33,8 @@ std::optional<Operand> parse_constant(string_view text) {
     return Operand{.value = static_cast<uint64_t>(*integer), .kind = is_literal ? Kind::kLiteral : Kind::kInteger};
   }
   double value = 0;
-  const char* end = text.data() + text.size();
-  if (text.find('.') == string_view::npos || std::from_chars(text.data(), end, value).ptr != end) return std::nullopt;
+  const char *first = text.data(), *end = first + text.size();
+  if (text.find('.') == string_view::npos || std::from_chars(first, end, value).ptr != end) return std::nullopt;
   return Operand{.value = std::bit_cast<uint64_t>(value), .kind = Kind::kFloat};
 }
 

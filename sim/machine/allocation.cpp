@@ -138,9 +138,9 @@ void Allocation::end_launch() {
   written_pages_.clear();
 }
 
-Allocation& Memory::add(std::shared_ptr<uint8_t> data, uint64_t bytes, bool is_host_visible) {
+Allocation& Memory::add(const std::shared_ptr<uint8_t>& data, uint64_t bytes, bool is_host_visible) {
   const auto address = reinterpret_cast<uint64_t>(data.get());
-  return allocations_.try_emplace(address, std::move(data), bytes, is_host_visible).first->second;
+  return allocations_.try_emplace(address, data, bytes, is_host_visible).first->second;
 }
 
 Allocation& Memory::allocate(uint64_t bytes, bool is_host_visible) {

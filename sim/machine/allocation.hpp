@@ -103,7 +103,7 @@ class Memory {
   std::vector<Finding> end_launch();
 
  private:
-  Allocation& add(std::shared_ptr<uint8_t> data, uint64_t bytes, bool is_host_visible);
+  Allocation& add(const std::shared_ptr<uint8_t>& data, uint64_t bytes, bool is_host_visible);
 
   std::map<uint64_t, Allocation> allocations_;
   uint64_t next_offset_ = 0;

@@ -54,8 +54,8 @@ class Visibility {
   void acquire() { acquired_ = observed_; }
   void pass_barrier();
 
-  // What an access to bytes of this batch lacks, or null.
-  const char* lack(uint32_t batch, Reader reader) const;
+  // What an access to bytes of the batch with this number lacks, or null.
+  const char* lack(uint32_t number, Reader reader) const;
   uint32_t writer_of(uint32_t batch) const { return (*batches_)[batch].workgroup; }
 
  private:

@@ -54,9 +54,8 @@ TEST_F(Aiter, EveryF4GemmIsExact) {
   const std::vector<Row> rows = table("f4gemm", "f4gemm_bf16_per1x32Fp4.csv");
   EXPECT_EQ(rows.size(), 35);
   for (const Row& row : rows) {
-    const std::string m = std::to_string(std::stoi(row.at("tile_M")) + 13);
-    const std::string n = std::to_string(2 * std::stoi(row.at("tile_N")));
-    check_gemm(row, {"gemm variant=a4w4 values=codes k=1280 m=" + m + " n=" + n, "f32"});
+    const int m = std::stoi(row.at("tile_M")) + 13, n = 2 * std::stoi(row.at("tile_N"));
+    check_gemm(row, {"gemm variant=a4w4 values=codes k=1280 m=" + std::to_string(m) + " n=" + std::to_string(n), "f32"});
   }
 }
 
@@ -138,7 +137,7 @@ void Aiter::check_mla(const std::string& object) {
     const int32_t end = std::min(first + 256, (b + 1) * kTokens);
     items.insert(items.end(), {b, slot, b, b + 1, first, end, (b + 1) * kTokens - end, 0});
   }
-  const std::vector<const void*> work{upload(std::vector{0, 1, 4}), upload(items)};
+  const std::vector<uint64_t> work{Slot(upload(std::vector{0, 1, 4})).bits, Slot(upload(items)).bits};
   const Slot splits = is_persistent ? Slot(upload(work)) : Slot(upload(std::vector{0, kSplits, 2 * kSplits}));
   launch(row, is_persistent ? dim3(2) : dim3(1, kBatch, kSplits),
          {outputs,
