@@ -55,7 +55,8 @@ TEST_F(Aiter, EveryF4GemmIsExact) {
   EXPECT_EQ(rows.size(), 35);
   for (const Row& row : rows) {
     const int m = std::stoi(row.at("tile_M")) + 13, n = 2 * std::stoi(row.at("tile_N"));
-    check_gemm(row, {"gemm variant=a4w4 values=codes k=1280 m=" + std::to_string(m) + " n=" + std::to_string(n), "f32"});
+    check_gemm(row,
+               {"gemm variant=a4w4 values=codes k=1280 m=" + std::to_string(m) + " n=" + std::to_string(n), "f32"});
   }
 }
 

@@ -18,7 +18,8 @@ struct Out {
   template <class T>
   DEVICE void operator()(T value) {
     __builtin_memcpy(next, &value, sizeof value);
-    next += sizeof value / 4;
+    constexpr int kDwords = sizeof value / 4;
+    next += kDwords;
   }
 };
 

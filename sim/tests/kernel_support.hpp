@@ -9,11 +9,12 @@
 
 #ifndef __HIP_DEVICE_COMPILE__
 // For clang-tidy, which reads the host's side: a kernel's stub calls it.
-struct dim3 {  // NOLINT(readability-identifier-naming)
+// NOLINTBEGIN(readability-identifier-naming)
+struct dim3 {
   uint32_t x, y, z;
 };
-extern "C" int hipLaunchKernel(const void*, dim3, dim3, void**, uint64_t,
-                               void*);  // NOLINT(readability-identifier-naming)
+extern "C" int hipLaunchKernel(const void*, dim3, dim3, void**, uint64_t, void*);
+// NOLINTEND(readability-identifier-naming)
 #endif
 
 DEVICE uint32_t item() { return __builtin_amdgcn_workitem_id_x(); }
