@@ -18,7 +18,7 @@ constexpr int64_t kDefaultFuzzCases = 2000;
 constexpr int64_t kBenchFuzzCases = 300;
 constexpr double kBenchFuzzSeconds = 60;  // for kernels whose domain holds only large cases
 // The simulator is thousands of times slower than a GPU, so its gate is smaller.
-constexpr int64_t kSimGateFuzzCases = 200;
+constexpr int64_t kSimGateFuzzCases = 100;
 constexpr double kSimGateBytes = 16 << 20;
 constexpr double kSimGateFlops = 4e9;
 

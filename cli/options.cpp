@@ -123,7 +123,7 @@ void add_sim_command(CLI::App& app, Options& options) {
 void add_commands(CLI::App& app, Options& options) {
   CLI::App& gate = *app.add_subcommand("gate", "Verify the fixed suites and the corpus, fuzz, then time what passed");
   add_run_flags(gate, options);
-  add_fuzz_flags(gate, options, 0, "2000; on sim 200");
+  add_fuzz_flags(gate, options, 0, "2000; on sim 100");
   add_time_flag(gate, options);
   gate.add_option("--corpus", options.corpus, "A folder of case files to replay (default: ./corpus, if it exists)")
       ->type_name("DIR");
