@@ -18,15 +18,10 @@ bool family_has_zero_mean(const Case& subject) {
   return family != nullptr && family->zero_mean;
 }
 
-ValueSet modelled(const Case& subject, const Profile& profile, std::shared_ptr<const Tensors> inputs, bool zero_mean) {
-  Expectations expected =
-      subject.contract().model({subject.params, *inputs, profile, /*all_outputs=*/false, zero_mean});
+ValueSet modelled(const Case& subject, const Profile& profile, std::shared_ptr<const Tensors> inputs, bool zero_mean,
+                  bool all_outputs) {
+  Expectations expected = subject.contract().model({subject.params, *inputs, profile, all_outputs, zero_mean});
   return {std::move(inputs), std::move(expected), zero_mean};
-}
-
-ValueSet generated(const Case& subject, const Profile& profile, uint64_t seed) {
-  return modelled(subject, profile, std::make_shared<const Tensors>(subject.generate(seed)),
-                  family_has_zero_mean(subject));
 }
 
 }  // namespace
@@ -35,6 +30,12 @@ ValueSet generated(const Case& subject, const Profile& profile, uint64_t seed) {
 bool has_zero_mean_inputs(const Case& subject) {
   return family_has_zero_mean(subject) &&
          (!subject.stored_inputs || subject.generate(subject.seed) == *subject.stored_inputs);
+}
+
+ValueSet own_values(const Case& subject, const Profile& profile, bool all_outputs) {
+  auto inputs =
+      subject.stored_inputs ? subject.stored_inputs : std::make_shared<const Tensors>(subject.generate(subject.seed));
+  return modelled(subject, profile, std::move(inputs), has_zero_mean_inputs(subject), all_outputs);
 }
 
 void Trial::require_room(const Case& subject) {
@@ -54,9 +55,9 @@ void Trial::require_room(const Case& subject) {
 
 Trial::Trial(const Case& of_case, Profile of_profile) : subject(of_case), profile(std::move(of_profile)) {
   require_room(subject);
-  values = {subject.stored_inputs ? modelled(subject, profile, subject.stored_inputs, has_zero_mean_inputs(subject))
-                                  : generated(subject, profile, subject.seed),
-            generated(subject, profile, mix(~subject.seed))};
+  values[0] = own_values(subject, profile, /*all_outputs=*/false);
+  values[1] = modelled(subject, profile, std::make_shared<const Tensors>(subject.generate(mix(~subject.seed))),
+                       family_has_zero_mean(subject), /*all_outputs=*/false);
 }
 
 double Trial::needed_bytes(const TensorSpecs& specs) const {

@@ -17,6 +17,9 @@ struct ValueSet {
 // True if the noise and slope tests apply to the case's own values.
 bool has_zero_mean_inputs(const Case& subject);
 
+// The case's own values, and what the model expects of them.
+ValueSet own_values(const Case& subject, const Profile& profile, bool all_outputs);
+
 struct Trial {
   // Throws InputError, before allocating, if it would not fit in memory.
   Trial(const Case& of_case, Profile of_profile);
