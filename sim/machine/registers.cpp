@@ -49,6 +49,12 @@ void Registers::write_lanes(int reg, const uint32_t* values, uint64_t lanes) {
   for (int lane = 0; lane < kLanes; ++lane) dest[lane] ^= (dest[lane] ^ values[lane]) & chosen[lane];
 }
 
+std::vector<uint32_t> Registers::values() const {
+  std::vector<uint32_t> all(scalars_.begin(), scalars_.end());
+  all.insert(all.end(), vectors_.begin(), vectors_.end());
+  return all;
+}
+
 Lanes Registers::undefined_bits(int reg) const {
   Lanes bits = spread(undefined_lanes_[reg]);
   if (!has_bits_[reg]) return bits;

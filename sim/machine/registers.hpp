@@ -3,6 +3,7 @@
 
 #include <bit>
 #include <cstring>
+#include <vector>
 
 #include "sim/isa/instruction.hpp"
 
@@ -45,6 +46,9 @@ class Registers {
     if (operand.count > 1) scalars_[operand.reg + 1] = value >> 32;
   }
   void write_lanes(int reg, const uint32_t* values, uint64_t lanes);
+
+  // Every register's value.
+  std::vector<uint32_t> values() const;
 
   uint8_t& state(int reg) { return states_[reg]; }
   // One byte for each register of the span.

@@ -11,7 +11,7 @@ namespace {
 
 using Status = Wave::Status;
 
-constexpr uint64_t kStepsInSlice = 1 << 16;
+constexpr uint64_t kStepsInSlice = 1 << 16, kLongestCircle = 256;
 
 // The instruction with its operands moved by m0, as s_set_gpr_idx_on and s_movrel* ask.
 Instruction indexed(Wave& wave, Instruction in) {
@@ -157,6 +157,21 @@ inline uint32_t Workgroup::run_turn(Wave& wave) {
   return steps;
 }
 
+// Runs on, to see whether the wave comes back to this very state without a store. If all do, none can free another.
+bool Workgroup::runs_in_circles(Wave& wave, uint64_t& steps) {
+  if (wave.status != Status::kRunning) return wave.status != Status::kPolling;
+  const uint64_t pc = wave.pc;
+  const std::vector<uint32_t> values = wave.registers.values();
+  for (uint64_t i = 0; i < kLongestCircle && wave.status == Status::kRunning; ++i) {
+    const Instruction& in = fetch(wave);
+    if ((in.traits & kAccessesMemory) != 0 && (in.operands[kStored].exists() || in.to_lds)) return false;
+    step(wave);
+    ++steps;
+    if (wave.pc == pc) return wave.status == Status::kRunning && wave.registers.values() == values;
+  }
+  return false;
+}
+
 void Workgroup::pass_barrier() {
   for (Wave* wave : waves_) {
     lds.synchronize(*wave);
@@ -176,6 +191,7 @@ Workgroup::Outcome Workgroup::run(uint64_t& total_steps) {
   has_progressed = false;
   Outcome outcome = Outcome::kBusy;
   uint64_t steps = 0;
+  bool has_passed_barrier = false;
   while (steps < std::min(kStepsInSlice, steps_left_) && outcome == Outcome::kBusy) {
     const uint64_t before = steps;
     for (Wave* wave : waves_) steps += run_turn(*wave);
@@ -184,9 +200,14 @@ Workgroup::Outcome Workgroup::run(uint64_t& total_steps) {
       outcome = Outcome::kWaiting;
     } else if (any(Status::kAtBarrier)) {
       pass_barrier();
+      has_passed_barrier = true;
     } else {
       outcome = Outcome::kFinished;
     }
+  }
+  if (outcome == Outcome::kBusy && !has_passed_barrier && any(Status::kRunning) &&
+      std::ranges::all_of(waves_, [&](Wave* wave) { return runs_in_circles(*wave, steps); })) {
+    stop_as_stuck("repeats itself without changing anything");
   }
   total_steps += steps;
   has_progressed |= outcome != Outcome::kWaiting;

@@ -58,6 +58,7 @@ class Workgroup {
   const Instruction& fetch(Wave& wave);
   void step(Wave& wave);
   uint32_t run_turn(Wave& wave);
+  bool runs_in_circles(Wave& wave, uint64_t& steps);
   void pass_barrier();
   uint64_t draw() { return mix(random_ += 0x9E3779B97F4A7C15); }
   void shuffle_waves();

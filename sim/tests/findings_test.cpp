@@ -184,6 +184,12 @@ TEST_F(Findings, StuckBarriersAndEndlessLoops) {
   EXPECT_THAT(findings(), ElementsAre(AllOf(is("stuck-barrier", "wave 1 loops at 0x"), HasSubstr("`s_barrier`"))));
   EXPECT_EQ(run(kernel("counts_down"), 2, 64, 1001), hipErrorLaunchTimeOut);
   EXPECT_THAT(findings(), ElementsAre(is("endless-loop", "20000 instructions")));
+
+  // A loop that changes nothing is found long before any limit, and a long one that counts is left alone.
+  configure({1, /*max_steps=*/uint64_t{1} << 60, 0, 0, 0});
+  ok(run(kernel("counts_down"), 1, 128, 100000));
+  EXPECT_EQ(run(kernel("holds_barrier"), 1, 256, 1), hipErrorLaunchTimeOut);
+  EXPECT_THAT(findings(), ElementsAre(is("stuck-barrier", "repeats itself without changing anything")));
 }
 
 TEST_F(Findings, UnknownOpcodesAndTrapsStop) {
