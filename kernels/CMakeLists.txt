@@ -12,5 +12,7 @@ list(APPEND portable_kernels ../common/mla/merge.cu ../common/moe/route.cu ../co
 ulpgate_library(ulpgate_moe_host common/moe/arguments.cpp common/moe/declare.cpp common/moe/plan.cpp
   gfx950/moe/planner.cpp sm90/moe/planner.cpp PUBLIC ulpgate_kernels_common)
 
+ulpgate_test(moe_host_test common/moe/tests/plan_test.cpp LIBRARIES ulpgate_moe_host)
+
 add_subdirectory(gfx950)
 add_subdirectory(sm90)

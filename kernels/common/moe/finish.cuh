@@ -27,7 +27,15 @@ struct FinishProblem {
   }
 };
 
-ULPGATE_DEVICE uint2 pack_bf16(float4 v) { return {to_bf16x2(v.x, v.y), to_bf16x2(v.z, v.w)}; }
+// The layer never reads its output, so on sm90 that is the first to leave L2.
+ULPGATE_DEVICE void store_rounded(uint2* to, float4 v) {
+  const uint2 rounded{to_bf16x2(v.x, v.y), to_bf16x2(v.z, v.w)};
+#ifdef __HIP__
+  *to = rounded;
+#else
+  __stcs(to, rounded);
+#endif
+}
 
 static __global__ __launch_bounds__(kFinishThreads) void round_sums(FinishProblem p) {
   const int64_t first = int64_t{block_index()} * kFinishThreads * kFinishBatch + thread_index();
@@ -36,7 +44,7 @@ static __global__ __launch_bounds__(kFinishThreads) void round_sums(FinishProble
   ULPGATE_UNROLL for (int i = 0; i < kFinishBatch; ++i) sums[i] =
       p.sums[smaller(first + i * kFinishThreads, p.quads() - 1)];
   ULPGATE_UNROLL for (int i = 0; i < kFinishBatch; ++i) {
-    if (first + i * kFinishThreads < p.quads()) p.out[first + i * kFinishThreads] = pack_bf16(sums[i]);
+    if (first + i * kFinishThreads < p.quads()) store_rounded(p.out + first + i * kFinishThreads, sums[i]);
   }
 }
 
@@ -56,7 +64,7 @@ static __global__ __launch_bounds__(kFinishThreads) void add_terms(FinishProblem
     const float4 term = (kept >> slot & 1) != 0 ? terms[int64_t{slot} * p.row_quads] : float4{0, 0, 0, 0};
     sum = {sum.x + term.x, sum.y + term.y, sum.z + term.z, sum.w + term.w};
   }
-  p.out[quad] = pack_bf16(sum);
+  store_rounded(p.out + quad, sum);
 }
 
 }  // namespace ulpgate::kernels::moe

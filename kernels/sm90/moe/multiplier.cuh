@@ -15,7 +15,7 @@ class ItemRun {
     const Item& item = entry_.item;
     // Only s8 can meet a misfit, so any other item is judged at once.
     if (entry_.window == kNoWindow) judge(false);
-    run_at_width<0>(item.count);
+    run_at_first_width(item.count);
     if (item.is_down != 0) {
       for (; spoiled_tiles_ != 0; spoiled_tiles_ &= spoiled_tiles_ - 1) {
         Terms(pipe_.p, entry_, multiplier_index()).sum_exactly(__ffs(spoiled_tiles_) - 1);
@@ -45,13 +45,31 @@ class ItemRun {
     arrive(barrier_at(pipe_.head.judged, slot_), thread == 0);
   }
 
-  // Stage 1 ends in a barrier, after which the last unit may be written.
-  template <size_t kIndex>
-  ULPGATE_DEVICE void run_at_width(int count) {
-    constexpr int kWidth = kWidths[kIndex];
-    if constexpr (kWidth < kWidest) {
-      if (count > kWidth) return run_at_width<kIndex + 1>(count);
+  // One jump: in a chain of tests each would lie in cold code of its own, and wait for it.
+  ULPGATE_DEVICE void run_at_first_width(int count) {
+    static_assert(kWidths.size() == 6);
+    constexpr auto kAll = kWidths;
+    int index = 0;
+    ULPGATE_UNROLL for (const int width : kAll) index += count > width ? 1 : 0;
+    switch (uniform(index)) {
+      case 0:
+        return run_at_width<kAll[0]>();
+      case 1:
+        return run_at_width<kAll[1]>();
+      case 2:
+        return run_at_width<kAll[2]>();
+      case 3:
+        return run_at_width<kAll[3]>();
+      case 4:
+        return run_at_width<kAll[4]>();
+      default:
+        return run_at_width<kAll[5]>();
     }
+  }
+
+  // Stage 1 ends in a barrier, after which the last unit may be written.
+  template <int kWidth>
+  ULPGATE_DEVICE void run_at_width() {
     const Item& item = entry_.item;
     u32 sums[2][kWidth / 2];
     if (entry_.window != kNoWindow) {

@@ -44,7 +44,7 @@ ULPGATE_DEVICE Quad load_quad(const Problem& p, int token, int unit) {
   Quad quad;
   ULPGATE_UNROLL for (int b = 0; b < 4; ++b) {
     const int column = unit * 128 + b * 32;
-    quad.piece[b] = column < p.a.hidden ? load16(row + column) : uint4{};
+    quad.piece[b] = column < p.a.hidden ? __ldcs(reinterpret_cast<const uint4*>(row + column)) : uint4{};
   }
   return quad;
 }

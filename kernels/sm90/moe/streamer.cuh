@@ -53,11 +53,11 @@ class Streamer {
     return pipe_.head.entries[entry.slot()].misfit != 0;
   }
 
-  // The shared expert's chunks are the widest. They open stage 1, and end it last if each block has one item.
-  // So stage 2 has them late in that case, and else in its middle.
+  // The shared expert's chunks are the widest. They open stage 1 and may end it last, so stage 2 has them in its
+  // middle.
   ULPGATE_DEVICE int down_chunk(int place) const {
     const int wide = counts_.of_last_expert;
-    const int before = (counts_.all - wide) * (up_items() <= static_cast<int>(gridDim.x) ? 3 : 2) / 4;
+    const int before = (counts_.all - wide) / 2;
     if (place < before) return place + wide;
     return place < before + wide ? place - before : place;
   }
