@@ -45,26 +45,13 @@ class ItemRun {
     arrive(barrier_at(pipe_.head.judged, slot_), thread == 0);
   }
 
-  // One jump: in a chain of tests each would lie in cold code of its own, and wait for it.
+  // Each test may wait for cold code, and a jump table for its constants. So the usual widths come after few tests.
   ULPGATE_DEVICE void run_at_first_width(int count) {
-    static_assert(kWidths.size() == 6);
-    constexpr auto kAll = kWidths;
-    int index = 0;
-    ULPGATE_UNROLL for (const int width : kAll) index += count > width ? 1 : 0;
-    switch (uniform(index)) {
-      case 0:
-        return run_at_width<kAll[0]>();
-      case 1:
-        return run_at_width<kAll[1]>();
-      case 2:
-        return run_at_width<kAll[2]>();
-      case 3:
-        return run_at_width<kAll[3]>();
-      case 4:
-        return run_at_width<kAll[4]>();
-      default:
-        return run_at_width<kAll[5]>();
-    }
+    static_assert(kWidths == std::array{16, 32, 48, 80, 128, 144});
+    if (count <= 16) return run_at_width<16>();
+    if (count > 80) return count <= 128 ? run_at_width<128>() : run_at_width<144>();
+    if (count <= 32) return run_at_width<32>();
+    return count <= 48 ? run_at_width<48>() : run_at_width<80>();
   }
 
   // Stage 1 ends in a barrier, after which the last unit may be written.
