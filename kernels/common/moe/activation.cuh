@@ -6,7 +6,7 @@
 
 namespace ulpgate::kernels::moe {
 
-// Within (12 + 2 |alpha g|) u: 5 for the exponential, 2 for the reciprocal, and 4 roundings.
+// Within (12 + 2 |alpha g|) u, which allows 5 for the exponential, 2 for the reciprocal, and 4 roundings.
 ULPGATE_DEVICE float activate(const Activation& a, float gate, float up) {
 #ifdef __HIP__
   const auto cap = [&](float value) { return value > a.limit ? a.limit : value; };

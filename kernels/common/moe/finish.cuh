@@ -33,7 +33,7 @@ ULPGATE_DEVICE void store_rounded(uint2* to, float4 v) {
 #ifdef __HIP__
   *to = rounded;
 #else
-  __stcs(to, rounded);
+  asm volatile("st.global.cs.v2.u32 [%0], {%1, %2};" ::"l"(to), "r"(rounded.x), "r"(rounded.y) : "memory");
 #endif
 }
 

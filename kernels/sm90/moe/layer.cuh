@@ -3,7 +3,7 @@
 // Each piece of work takes the cheapest arithmetic that is exact for it:
 //   s8    an item of stage 1, if each token's scales and the weights' scales lie within four binades
 //   bf16  any other item
-//   f64   a warp's rows of one tile, if they have a scale outside 64 to 190 or meet activations from 2^70
+//   f64   a warp's rows of one tile, if a scale outside 64 to 190 spoils them, or they meet activations from 2^70
 #pragma once
 
 #include "kernels/sm90/moe/gatherer.cuh"
