@@ -21,8 +21,18 @@ int run(const ulpgate_call* call) {
 }  // namespace
 
 const ulpgate_kernel* ulpgate_kernels(size_t index) {
-  static const ulpgate_kernel kernel{ULPGATE_INTERFACE_VERSION, "cuda_shuffle", "shuffle", "sm90", /*profile=*/nullptr,
-                                     "layout == weight_16x16", /*assumptions=*/0, ULPGATE_DETERMINISTIC | ULPGATE_CAPTURABLE,
-                                     /*configs=*/nullptr, 0, /*plan=*/nullptr, /*prepare=*/nullptr, run};
+  static const ulpgate_kernel kernel{ULPGATE_INTERFACE_VERSION,
+                                     "cuda_shuffle",
+                                     "shuffle",
+                                     "sm90",
+                                     /*profile=*/nullptr,
+                                     "layout == weight_16x16",
+                                     /*assumptions=*/0,
+                                     ULPGATE_DETERMINISTIC | ULPGATE_CAPTURABLE,
+                                     /*configs=*/nullptr,
+                                     0,
+                                     /*plan=*/nullptr,
+                                     /*prepare=*/nullptr,
+                                     run};
   return index == 0 ? &kernel : nullptr;
 }

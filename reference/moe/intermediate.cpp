@@ -15,16 +15,16 @@ using formats::MxBlock;
 // Over more scales than this, the hull is simply all that quantizing can do to a value.
 constexpr int kMostScalesTried = 4;
 
-// One block of bf16(h).
+// One block of h, in the format that it is quantized from.
 struct Ranges {
-  Ranges(const Sums& h, int64_t first) {
+  Ranges(const Sums& h, int64_t first, const formats::ElementFormat& format) {
     for (int i = 0; i < kBlockSize; ++i) {
       const double value = h.value[first + i];
       const double error = h.error[first + i];
       is_void |= std::isinf(error);
-      nominal[i] = static_cast<float>(round_to(formats::kBf16, value));
-      least[i] = static_cast<float>(round_to(formats::kBf16, value - error));
-      most[i] = static_cast<float>(round_to(formats::kBf16, value + error));
+      nominal[i] = static_cast<float>(round_to(format, value));
+      least[i] = static_cast<float>(round_to(format, value - error));
+      most[i] = static_cast<float>(round_to(format, value + error));
     }
   }
 
@@ -134,13 +134,14 @@ Intermediate::Intermediate(const Layer& layer, const Sums& h, const Tensors& exp
       certainty(layer.pairs()),
       void_blocks(h.value.size() / kBlockSize) {
   const int64_t blocks = width / kBlockSize;
+  const formats::ElementFormat& format = layer.params.is("h_dtype", "f32") ? formats::kF32 : formats::kBf16;
   if (layer.rule) {
     codes = Tensor(Format::kE2m1Pair, {layer.tokens, layer.topk, width / 2});
     scales = Tensor(Format::kE8m0, {layer.tokens, layer.topk, blocks});
   }
   parallel_for(layer.pairs(), 16, [&](int64_t begin, int64_t end) {
     for (int64_t block = begin * blocks; block < end * blocks; ++block) {
-      const Ranges ranges(h, block * kBlockSize);
+      const Ranges ranges(h, block * kBlockSize, format);
       if (layer.rule) {
         keep_quantized(*this, layer, *layer.rule, ranges, block, exposed);
       } else {

@@ -222,6 +222,7 @@ const Contract& moe_contract() {
                  ParamSpec::choice("bias", {"0", "1"}),
                  act_quant_param(),
                  rounding_param("act_quant != none"),
+                 ParamSpec::choice("h_dtype", {"bf16", "f32"}, "act_quant != none"),
                  ParamSpec::choice("mask", {"0", "1"}),
                  ParamSpec::choice("skips", {"0", "1"}),
                  ParamSpec::choice("expose", {"0", "1"}),

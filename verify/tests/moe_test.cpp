@@ -56,6 +56,11 @@ TEST_F(Experts, RoundingsThatRecurAreNoSlope) {
   }
 }
 
+TEST_F(Experts, QuantizingHFromF32IsAnotherFunction) {
+  EXPECT_THAT(failure_of("unrounded_h", small), HasSubstr("(h_dtype=f32)"));
+  EXPECT_EQ(failure_of("unrounded_h", small + " h_dtype=f32"), "(none)");
+}
+
 TEST_F(Experts, AnF32ProfileRejectsBf16Atomics) {
   const Trial trial(parse_case_line(small), profile_of("honest_f32"));
   EXPECT_TRUE(check(device, kernel("honest_atomic"), trial, "auto", {}).failure);

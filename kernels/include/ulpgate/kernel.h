@@ -64,7 +64,7 @@ typedef struct ulpgate_call {
   int32_t config;  /* an index into the kernel's configs, or ULPGATE_AUTO_CONFIG */
   void* workspace; /* holds junk at the start of each run */
   void* prepared;  /* holds what prepare wrote */
-  void* stream;    /* the cudaStream_t to launch on; null on the host */
+  void* stream;    /* the cudaStream_t or hipStream_t to launch on; null on the host */
   void* state;     /* zero before the first run, then as the last run left it. Runs that share it never overlap. */
 } ulpgate_call;
 
@@ -90,7 +90,7 @@ typedef enum ulpgate_flag {
 } ulpgate_flag;
 
 typedef enum ulpgate_assumption {
-  ULPGATE_ASSUMES_ZERO_PADDING = 1, /* the padding inside inputs is zero */
+  ULPGATE_ASSUMES_ZERO_PADDING = 1, /* the padding inside inputs is zero, and so are unused cache slots */
   ULPGATE_ASSUMES_FINITE_INPUTS = 2 /* no input holds NaN or Inf */
 } ulpgate_assumption;
 
@@ -98,7 +98,7 @@ typedef struct ulpgate_kernel {
   uint32_t interface_version; /* ULPGATE_INTERFACE_VERSION */
   const char* name;
   const char* op;      /* "gemm", "quant", ... */
-  const char* target;  /* "host" or "sm90" */
+  const char* target;  /* "host", "sm90" or "gfx950" */
   const char* profile; /* a profile of tolerances.toml, or null for the operator's default */
   /* The cases that it takes, such as "k % 64 == 0 && rule in even,floor". A choice that is not named here keeps its
    * default; a size that is not named takes every legal value. May be null. */

@@ -99,7 +99,13 @@ def _mla_form(name: str, profile: str, **choices: str) -> Form:
 
 
 _MOE_FORMS = [
-    Form(f"{rule}-{ties}", {"act_quant": rule, "rounding": ties}, "moe_bf16_atomic", "moe_cdna4_atomic")
+    Form(
+        f"{rule}-{ties}{suffix}",
+        {"act_quant": rule, "rounding": ties, "h_dtype": dtype},
+        "moe_bf16_atomic",
+        "moe_cdna4_atomic",
+    )
+    for dtype, suffix in (("bf16", ""), ("f32", "-f32"))
     for rule in ("even", "nearest", "rceil", "floor", "ceil")
     for ties in ("rne", "away")
 ] + [Form("unquantized", {"act_quant": "none"}, "moe_bf16_atomic", "moe_bf16_atomic")]

@@ -20,6 +20,7 @@ enum class Fault : uint8_t {
   kGateAndUpSwapped,
   kOutputNotCleared,
   kNoQuantization,
+  kUnroundedH,
   kWrongScaleOfH,  // of one expert
 };
 
@@ -144,13 +145,15 @@ class Layer {
     const bool is_swiglu = is(call_, "activation", "swiglu");
     const float limit = is_swiglu ? real(call_, "swiglu_limit") : HUGE_VALF;
     const float slope = -1.44269504F * (is_swiglu ? real(call_, "swiglu_alpha") : 1);
+    const bool rounds_h = fault_ != Fault::kUnroundedH && !is(call_, "h_dtype", "f32");
     auto* exposed = data<uint16_t>(call_, "h");
     std::vector<float> h(width_);
     for (int64_t i = 0; i < width_; ++i) {
       const float gate = std::min(sums[i], limit);
       const float up = std::clamp(sums[width_ + i], -limit, limit) + (is_swiglu ? 1.0F : 0.0F);
-      const uint16_t code = bf16_code(gate * (1 / (1 + coarse_exp2(slope * gate, method_.exp_ulps))) * up);
-      h[i] = formats::bf16_to_float(code);
+      h[i] = gate * (1 / (1 + coarse_exp2(slope * gate, method_.exp_ulps))) * up;
+      const uint16_t code = bf16_code(h[i]);
+      if (rounds_h) h[i] = formats::bf16_to_float(code);
       if (exposed != nullptr) exposed[pair * width_ + i] = code;
     }
     auto* codes = data<uint8_t>(call_, "h_q");
@@ -188,7 +191,7 @@ template <bool kAtomic, Fault kFault>
 ulpgate_kernel kernel(const char* name, std::span<const ulpgate_config> configs = {}) {
   constexpr const char* kAnyLayer =
       "layout any; activation any; swiglu_alpha any; swiglu_limit any; bias any; act_quant any; rounding any; mask "
-      "any; skips any; expose any";
+      "any; skips any; expose any; h_dtype any";
   const auto run = [](const ulpgate_call* call) { return Layer(call, kAtomic, kFault).run(); };
   return {ULPGATE_INTERFACE_VERSION,
           name,
@@ -227,6 +230,7 @@ const ulpgate_kernel* ulpgate_kernels(size_t index) {
       kernel<true, Fault::kGateAndUpSwapped>("gate_and_up_swapped"),
       kernel<true, Fault::kOutputNotCleared>("output_not_cleared"),
       kernel<true, Fault::kNoQuantization>("no_quantization"),
+      kernel<false, Fault::kUnroundedH>("unrounded_h"),
       kernel<true, Fault::kWrongScaleOfH>("wrong_scale_of_h"),
   };
   return index < all.size() ? &all[index] : nullptr;

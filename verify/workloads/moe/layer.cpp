@@ -42,6 +42,7 @@ Convention with_routing_weights(std::string matches_if, Change change) {
 void skip_quantizing(Params& params, Tensors& /*inputs*/) {
   params.set("act_quant", "none");
   params.erase("rounding");
+  params.erase("h_dtype");
 }
 
 std::vector<Convention> conventions(const Params& params) {
@@ -49,6 +50,7 @@ std::vector<Convention> conventions(const Params& params) {
   for (const std::string& rule : rule_param().choices)
     all.push_back(other_value("activations are scaled by another rule", "act_quant", rule));
   all.push_back({"the activations are not quantized (act_quant=none)", skip_quantizing});
+  all.push_back(other_value("h is quantized without a rounding to bf16", "h_dtype", "f32"));
   all.push_back({"gate and up are swapped", swap_gate_and_up});
   all.push_back(with_routing_weights("the routing weight is applied twice",
                                      [](double weight, int64_t) { return weight * weight; }));
@@ -68,6 +70,7 @@ std::vector<std::string> edges() {
       "values={normal,outliers,one_slot,coarse,codes,"
       "sparse,spread,saturated,rows,scaled,tiny,nonfinite}",
       "tokens=9 act_quant={even,floor,rceil,ceil,nearest} expose={0,1} values=thresholds" + small,
+      "tokens=40 h_dtype=f32 expose={0,1}" + small,
       "tokens=9 rounding={rne,away,zero} values=ties" + small,
       "tokens=7 activation=swiglu bias=1 act_quant={even,none} layout={shuffled,plain} shared=0 "
       "values={coarse,saturated}" +
