@@ -20,8 +20,6 @@ from ulpgate._worker.device import Device
 from ulpgate._worker.function import FunctionAdapter
 from ulpgate.declaration import ATTRIBUTE, Declaration
 
-_CPU_AS_GPU = "ulpgate._worker.cpu_as_gpu"
-
 
 class _AfterImport(importlib.abc.MetaPathFinder):
     """Acts as soon as a package has been imported. Importing it here would cost every other kernel seconds."""
@@ -43,10 +41,14 @@ class _AfterImport(importlib.abc.MetaPathFinder):
         return spec
 
 
+def _use_cpu_as_gpu() -> None:
+    importlib.import_module("ulpgate._worker.cpu_as_gpu").activate()
+
+
 @functools.cache
 def _stand_in_for_gpu(device: Device) -> None:
     if not device.is_gpu:
-        sys.meta_path.insert(0, _AfterImport("torch", lambda: importlib.import_module(_CPU_AS_GPU).activate()))
+        sys.meta_path.insert(0, _AfterImport("torch", _use_cpu_as_gpu))
     if device.is_simulated:
         sys.meta_path.insert(0, _AfterImport("triton", sim.use_for_triton))
 

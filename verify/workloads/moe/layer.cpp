@@ -79,6 +79,9 @@ std::vector<std::string> edges() {
       "tokens=18 mask={0,1} skips={0,1} bias=1 expose={0,1}" + small,
       "tokens=5 experts=3 topk=2 d_hidden=288 d_expert=160 pad={256,128} layout={shuffled,plain}",
       "tokens={70,300} experts=9 topk=2 d_hidden=64 d_expert=64 pad=64 routing={uniform,skewed,same,few}",
+      "tokens=200 experts=2100 d_hidden=64 d_expert=64 pad=64 mask=1",
+      "tokens=40 experts=70 topk=4 d_hidden=512 d_expert=160 expose=1",
+      "tokens=3 experts=2 topk=2 d_hidden=8448 d_expert=96 pad=32 layout=plain",
       "tokens=16 experts={257,600} d_hidden=64 d_expert=64 pad=64 values={normal,one_slot}",
       "tokens={5,150} experts=3 topk=2 d_hidden=1024 d_expert=256 config=all",
       "tokens=20 experts=3 topk=2 d_hidden=576 d_expert=320 pad=64 act_quant={even,none} bias=1 skips=1 expose=1 "

@@ -71,7 +71,7 @@ const Workload& route_workload() {
       .fill = fill,
       .suites =
           {{"edges",
-            {"tokens={0,1,9} experts={1,33,513} topk=1 shared={0,1}",
+            {"tokens={0,1,9} experts={1,33,513} topk=1 shared={0,1}", "mode={softmax,grouped} tokens=3 experts=4096",
              "tokens=7 experts={32,257,1030} topk={8,32} renormalize={0,1}",
              "mode={softmax,grouped} tokens=19 renormalize={0,1} "
              "values={normal,ties,close,offset,underflow,masked,negative,nonfinite}",
