@@ -26,7 +26,7 @@ cmake --preset test >/dev/null
 # Warnings are g++'s business in the build; clang also warns inside GCC 12's own headers.
 tidy=(clang-tidy-22 --quiet --extra-arg=-w)
 # Without nvcc the build has no entry for the sm90 plug-in, and clang-tidy borrows a neighbour's.
-sources '*.cpp' | xargs -0 -n 1 -P "$(nproc)" "${tidy[@]}" -p build --extra-arg=-I. --extra-arg="-I$PWD/kernels/include" \
+sources '*.cpp' | xargs -0 -n 1 -P "$(nproc)" "${tidy[@]}" -p build --extra-arg="-I$PWD" --extra-arg="-I$PWD/kernels/include" \
   --extra-arg=-D__HIP_PLATFORM_AMD__=1
 sources '*.c' | xargs -0 -I FILE "${tidy[@]}" FILE -- -Ikernels/include
 
