@@ -169,6 +169,9 @@ TEST(Tolerances, AFileIsLaidOverTheBuiltInProfiles) {
   EXPECT_EQ(tolerances.profile("f32", "gemm").max_scale_byte, 252);
   EXPECT_EQ(tolerances.profile("f32", "gemm").exact_bits, 20);
   EXPECT_EQ(tolerances.profile("", "quant").name, "exact");
+  const Tolerances two_units = Tolerances::parse("version=1\n[profiles.a]\nsecond_unit='hopper_bf16'", "t");
+  EXPECT_EQ(two_units.profile("a", "mla").second().step_products, 16);
+  EXPECT_EQ(two_units.profile("a", "mla").step_products, 1);
 }
 
 TEST(Tolerances, ErrorsNameTheLineAndColumn) {
@@ -181,6 +184,9 @@ TEST(Tolerances, ErrorsNameTheLineAndColumn) {
                                               {head + "product_error_u = nan", "must be a number from 0"},
                                               {head + "product_error_u = '8'", "without quotes"},
                                               {head + "extends = 'f33'", "did you mean 'f32'"},
+                                              {head + "second_unit = 'a'", "in a circle"},
+                                              {head + "reduction = 'bf16'", "t:3:13: unknown reduction 'bf16'"},
+                                              {head + "query_floor_log2 = 'low'", "from -1000 to 0, without quotes"},
                                               {head + "extends = 'a'", "in a circle"},
                                               {"version = 1\n[defaults]\ngem = 'f32'", "did you mean 'gemm'"}}) {
     EXPECT_THAT(error_of([&toml = text] { Tolerances::parse(toml, "t"); }), HasSubstr(message));
