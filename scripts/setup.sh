@@ -44,15 +44,18 @@ install_ruff() {
   micromamba create -y -q -p "$PWD/.tools" -c conda-forge --override-channels 'ruff=0.16' >&2
 }
 
-# Prints an interpreter. torch and Triton come from conda-forge; without them, the tests that need them are skipped.
+# Debian 12 has no Triton, so it and torch come from conda-forge, into the project's own folder.
+python_folder="$PWD/.tools-python"
+make_python_environment() {
+  [ ! -e "$python_folder/complete" ] && command -v micromamba >/dev/null || return 0
+  micromamba create -y -q -p "$python_folder" -c conda-forge --override-channels python=3.12 pytorch-cpu 'triton=3.6' \
+    numpy cloudpickle pytest >&2 && touch "$python_folder/complete"
+}
+
+# Prints an interpreter: that of the environment above, if it could be made.
 python_for_tests() {
-  local folder="$PWD/.tools-python"
-  if [ ! -e "$folder/complete" ] && command -v micromamba >/dev/null; then
-    micromamba create -y -q -p "$folder" -c conda-forge --override-channels python=3.12 pytorch-cpu 'triton=3.6' numpy \
-      cloudpickle pytest >&2 && touch "$folder/complete"
-  fi
-  if [ -e "$folder/complete" ]; then
-    echo "$folder/bin/python"
+  if [ -e "$python_folder/complete" ]; then
+    echo "$python_folder/bin/python"
     return
   fi
   echo "The torch and Triton tests are skipped: micromamba could not make their environment." >&2

@@ -7,6 +7,8 @@ source scripts/setup.sh
 
 [ $# -gt 0 ] || set -- test python sanitize lint
 install_packages "${build_packages[@]}" "${test_packages[@]}"
+# The download needs no processor, so it runs beside the first build.
+if [[ " $* " == *" python "* ]]; then make_python_environment & fi
 for part in "$@"; do
   case $part in
     test | sanitize)
@@ -15,6 +17,7 @@ for part in "$@"; do
       ;;
     python)
       build_preset test
+      wait
       python=$(python_for_tests)
       PYTHONPATH=build/lib/ulpgate/python "$python" -m pytest -q
       ;;
