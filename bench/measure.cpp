@@ -30,7 +30,8 @@ double median(std::vector<double> values) {
 std::variant<Timing, Verdict> measure(Device& device, const Pass& pass, CheckOptions options, double warm_up_seconds) {
   const Trial& trial = pass.trial();
   const TensorSpecs specs = trial.subject.tensors();
-  const size_t copies = copy_count(device, specs, trial.needed_bytes(specs));
+  Timing timing{.bytes = trial.needed_bytes(specs), .flops = trial.needed_flops()};
+  const size_t copies = copy_count(device, specs, timing.bytes);
   options.allocation = Allocation::kGuarded;  // the floor reads across a copy's buffers
   const auto begun = Staging::begin(device, pass.kernel(), trial, pass.config(), options, copies);
   if (const auto* verdict = std::get_if<Verdict>(&begun)) return *verdict;
@@ -38,7 +39,6 @@ std::variant<Timing, Verdict> measure(Device& device, const Pass& pass, CheckOpt
 
   // The copies alternate between the two sets of values, so that no call can reuse its neighbour's result.
   for (size_t copy = 0; copy < copies; ++copy) staging.stage(copy, trial.values.at(copy % 2), Poison::kNan);
-  Timing timing{.bytes = trial.needed_bytes(specs), .flops = trial.needed_flops()};
   const auto answer = staging.ask({.verb = protocol::Verb::kTime,
                                    .warm_up_seconds = warm_up_seconds,
                                    .floor_bytes = static_cast<uint64_t>(timing.bytes)},

@@ -87,12 +87,6 @@ std::string draw_family(const Kernel& kernel) {
   return one_in(8) ? names.front() : pick(names);
 }
 
-// After a change to the sizes.
-void settle(Case& subject) {
-  if (subject.workload->make_legal != nullptr) subject.workload->make_legal(subject.params);
-  subject.params = subject.contract().rederive(subject.params);
-}
-
 // Shrinks sizes at random until the case fits. Sizes that the domain pins are left as they are.
 void fit(Case& subject, const Kernel& kernel, const Budget& budget) {
   std::vector<const ParamSpec*> sizes = subject.contract().params_of(subject.params);
@@ -156,6 +150,11 @@ bool is_legal(const Kernel& kernel, const Case& subject) {
 }
 
 }  // namespace
+
+void settle(Case& subject) {
+  if (subject.workload->make_legal != nullptr) subject.workload->make_legal(subject.params);
+  subject.params = subject.contract().rederive(subject.params);
+}
 
 std::optional<Case> generate_case(const Kernel& kernel, uint64_t seed, int64_t index, double size) {
   const rc::Gen<Case> cases = gen::exec([&kernel, size] { return draw_case(kernel, size); });

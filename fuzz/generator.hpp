@@ -8,6 +8,9 @@
 
 namespace ulpgate {
 
+// After a change to the sizes: moves them to where they agree with one another, and derives the extents anew.
+void settle(Case& subject);
+
 // Case number `index` of a campaign. It depends on nothing but these arguments, so shards and reruns agree.
 // `size` multiplies the bytes and the arithmetic that a case may cost.
 // Gives nothing if the kernel's domain seems to hold no legal case. Call it from one thread only.

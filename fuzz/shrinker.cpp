@@ -5,6 +5,7 @@
 #include <chrono>
 #include <set>
 
+#include "fuzz/generator.hpp"
 #include "fuzz/size_range.hpp"
 #include "reference/error.hpp"
 
@@ -24,12 +25,10 @@ std::vector<int64_t> smaller_sizes(const SizeRange& range, int64_t size) {
 // `subject` with one parameter changed. Those that then no longer exist are dropped.
 std::optional<Case> with_param(Case subject, const std::string& name, const std::string& value) {
   subject.params.set(name, value);
-  if (subject.workload->make_legal != nullptr) {
-    subject.params = subject.contract().rederive(subject.params);
-    subject.workload->make_legal(subject.params);
-  }
+  subject.params = subject.contract().rederive(subject.params);
+  settle(subject);
   try {
-    subject.params = subject.contract().complete(subject.contract().rederive(subject.params));
+    subject.params = subject.contract().complete(subject.params);
   } catch (const InputError&) {
     return std::nullopt;
   }

@@ -10,8 +10,7 @@ namespace ulpgate {
 
 Verdict compare_outputs(const Case& subject, const Profile& profile, const Tensors& got) {
   require_memory("case " + quote(subject.name()), subject.memory_bytes(1));
-  const auto inputs =
-      subject.stored_inputs ? subject.stored_inputs : std::make_shared<const Tensors>(subject.generate(subject.seed));
+  const auto inputs = own_inputs(subject);
   const bool is_random = has_zero_mean_inputs(subject);
   const Expectations expected = subject.contract().model({subject.params, *inputs, profile, /*all_outputs=*/true,
                                                           /*zero_mean_inputs=*/true, /*noise_is_advice=*/!is_random});

@@ -26,6 +26,11 @@ ValueSet modelled(const Case& subject, const Profile& profile, std::shared_ptr<c
 
 }  // namespace
 
+std::shared_ptr<const Tensors> own_inputs(const Case& subject) {
+  return subject.stored_inputs ? subject.stored_inputs
+                               : std::make_shared<const Tensors>(subject.generate(subject.seed));
+}
+
 // A file's word is not enough: its inputs must be the family's own.
 bool has_zero_mean_inputs(const Case& subject) {
   return family_has_zero_mean(subject) &&
@@ -33,9 +38,7 @@ bool has_zero_mean_inputs(const Case& subject) {
 }
 
 ValueSet own_values(const Case& subject, const Profile& profile, bool all_outputs) {
-  auto inputs =
-      subject.stored_inputs ? subject.stored_inputs : std::make_shared<const Tensors>(subject.generate(subject.seed));
-  return modelled(subject, profile, std::move(inputs), has_zero_mean_inputs(subject), all_outputs);
+  return modelled(subject, profile, own_inputs(subject), has_zero_mean_inputs(subject), all_outputs);
 }
 
 void Trial::require_room(const Case& subject) {

@@ -14,6 +14,9 @@ struct ValueSet {
   bool zero_mean = false;
 };
 
+// Those of its file, or else of its family and seed.
+std::shared_ptr<const Tensors> own_inputs(const Case& subject);
+
 // True if the noise and slope tests apply to the case's own values.
 bool has_zero_mean_inputs(const Case& subject);
 
