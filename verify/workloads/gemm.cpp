@@ -132,7 +132,10 @@ const Workload& gemm_workload() {
              "variant=a4w4 m=2 n=65553 k=65536 values=coarse", "m=32800 n=65536 k=64 values=coarse",
              "variant={preshuffled,a4w4} m=4194400 n=16 k=64 values=coarse"}},
            {"models",
-            {"m=4 n=2880 k={2880,4096}", "m=4 n=2112 k=7168", "m=4 n=3072 k=1536", "m=4 n=7168 k={256,2048}"}}},
+            {"m=4 n=2880 k={2880,4096}", "m=4 n=2112 k=7168", "m=4 n=3072 k=1536", "m=4 n=7168 k={256,2048}",
+             // DeepSeek-R1's first attention projection and an expert's last; gpt-oss's two attention projections.
+             "m={1,32,128,512,2048} n=2112 k=7168", "m={1,32,128,512,2048} n=7168 k=2048",
+             "m={1,32,128,512,2048} n=5120 k=2880", "m={1,32,128,512,2048} n=2880 k=4096"}}},
       .conventions = conventions,
   };
   return workload;

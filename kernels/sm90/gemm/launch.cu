@@ -1,5 +1,6 @@
 #include <cuda_runtime.h>
 
+#include "kernels/sm90/device.hpp"
 #include "kernels/sm90/gemm/variant.hpp"
 #include "kernels/sm90/launch.hpp"
 
@@ -9,11 +10,8 @@ int launch_gemm(const GemmArguments& arguments, std::optional<GemmConfig> config
   using enum GemmVariant;
   if (arguments.m == 0 || arguments.n == 0) return cudaSuccess;
   if (!config) {
-    int device = 0;
     int sm_count = 0;
-    cudaError_t status = cudaGetDevice(&device);
-    if (status == cudaSuccess) status = cudaDeviceGetAttribute(&sm_count, cudaDevAttrMultiProcessorCount, device);
-    if (status != cudaSuccess) return status;
+    if (const int status = count_sms(sm_count); status != cudaSuccess) return status;
     config = choose_gemm_config(arguments, sm_count);
   }
   if (!config->takes(arguments)) return cudaErrorInvalidValue;

@@ -19,12 +19,12 @@ ULPGATE_DEVICE float fp4_value(const u8* codes, u32 index) {
   return static_cast<float>(kHalves >> code % 8 * 4 & 15) * ((code & 8) != 0 ? -0.5F : 0.5F);
 }
 
-// `scaled` is a value over its block's scale.
+// `scaled` is a value over its block's scale. Ties go to the even code.
 ULPGATE_DEVICE double nearest_fp4(double scaled) {
   const double size = fabs(scaled);
-  double step = size < 4 ? 1 : 2;
-  if (size < 2) step = 0.5;
-  return copysign(fmin(rint(size * (step == 2 ? 0.5 : 3 - 2 * step)) * step, 6.0), scaled);
+  if (size < 2) return rint(scaled * 2) / 2;
+  if (size < 4) return rint(scaled);
+  return copysign(size <= 5 ? 4.0 : 6.0, scaled);
 }
 
 template <GemmVariant kVariant>

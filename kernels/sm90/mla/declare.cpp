@@ -1,4 +1,5 @@
 #include "kernels/common/mla/declare.hpp"
+#include "kernels/sm90/device.hpp"
 #include "kernels/sm90/mla/launch.hpp"
 
 namespace ulpgate::kernels {

@@ -4,12 +4,6 @@
 
 namespace ulpgate::kernels::sm90 {
 
-int count_sms(int& count) {
-  int device = 0;
-  const cudaError_t status = cudaGetDevice(&device);
-  return status != cudaSuccess ? status : cudaDeviceGetAttribute(&count, cudaDevAttrMultiProcessorCount, device);
-}
-
 int launch_mla(const mla::DecodeArguments& arguments, const MlaPlan& plan, void* stream) {
   if (arguments.batch == 0) return cudaSuccess;
   if (!is_aligned(arguments)) return cudaErrorInvalidValue;

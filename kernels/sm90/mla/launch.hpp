@@ -6,8 +6,6 @@
 
 namespace ulpgate::kernels::sm90 {
 
-int count_sms(int& count);  // of the current device
-
 // arguments.state is zero before the first call, and from then on belongs to this plan.
 int launch_mla(const mla::DecodeArguments& arguments, const MlaPlan& plan, void* stream);
 

@@ -2,6 +2,7 @@
 // first is an ordinary launch, so nothing overlaps the call before.
 #include "kernels/common/moe/finish.cuh"
 #include "kernels/common/moe/launch.hpp"
+#include "kernels/sm90/device.hpp"
 #include "kernels/sm90/moe/layer.cuh"
 #include "kernels/sm90/moe/prologue.cuh"
 
@@ -39,12 +40,10 @@ cudaError_t launch_behind(void (*kernel)(Arguments...), u32 blocks, u32 threads,
 cudaError_t launch_kernels(const Problem& p, cudaStream_t stream) {
   const MoeArguments& a = p.a;
   WeightMaps maps{};
-  int device = 0;
   int multiprocessors = 0;
   cudaError_t status = encode_maps(a.w1, a.experts, a.hidden / 32, maps.codes[0], maps.scales[0]);
   if (status == cudaSuccess) status = encode_maps(a.w2, a.experts, a.width / 32, maps.codes[1], maps.scales[1]);
-  if (status == cudaSuccess) status = cudaGetDevice(&device);
-  if (status == cudaSuccess) status = cudaDeviceGetAttribute(&multiprocessors, cudaDevAttrMultiProcessorCount, device);
+  if (status == cudaSuccess) status = static_cast<cudaError_t>(sm90::count_sms(multiprocessors));
   if (status == cudaSuccess)
     status = cudaFuncSetAttribute(layer, cudaFuncAttributeMaxDynamicSharedMemorySize, kSharedBytes);
   if (status != cudaSuccess) return status;
