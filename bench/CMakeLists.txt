@@ -1,1 +1,2 @@
-ulpgate_library(ulpgate_bench benchmarks.cpp counted_work.cpp measure.cpp PUBLIC ulpgate_verify PRIVATE benchmark::benchmark)
+ulpgate_library(ulpgate_bench benchmarks.cpp counted_work.cpp measure.cpp tuner.cpp
+  PUBLIC ulpgate_verify ulpgate_tuning PRIVATE benchmark::benchmark)

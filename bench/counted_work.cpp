@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 
 #include "reference/text.hpp"
 #include "verify/io/memory.hpp"
@@ -77,6 +78,19 @@ std::variant<CountedWork, Verdict> count_work(Device& device, const Pass& pass, 
   counters["registers"] = counters["vgprs"] + counters["agprs"];
   counters["bytes_ratio"] = counters["bytes"] / std::max(counters["least_bytes"], 1.0);
   return work;
+}
+
+double modelled_cycles(const CountedWork& work) {
+  constexpr double kComputeUnits = 256;
+  constexpr double kLaunchCycles = 4000;
+  constexpr double kMatrixCycles = 4;  // 16 on one of four SIMDs, where other instructions take 4
+  constexpr double kBytesPerCycle = 64;
+  const auto count = [&](const char* name) { return work.counters.contains(name) ? work.counters.at(name) : 0; };
+  const double cycles = count("vector_instructions") + count("lds_instructions") + count("memory_instructions") +
+                        kMatrixCycles * count("matrix_instructions") + count("lds_conflict_cycles") +
+                        (count("loaded_bytes") + count("stored_bytes")) / kBytesPerCycle;
+  const double workgroups = std::max(count("workgroups"), 1.0);
+  return kLaunchCycles * count("launches") + std::ceil(workgroups / kComputeUnits) * cycles / workgroups;
 }
 
 std::string counted_work_heading() {

@@ -18,6 +18,9 @@ struct CountedWork {
 // Gives a verdict instead if the counted call failed, or could not be set up.
 std::variant<CountedWork, Verdict> count_work(Device& device, const Pass& pass, const CheckOptions& options);
 
+// A stand-in for the time, by which `tune` ranks. docs/tuning.md states the model.
+double modelled_cycles(const CountedWork& work);
+
 // The columns of a table, to follow the names.
 std::string counted_work_heading();
 std::string counted_work_row(const CountedWork& work);

@@ -8,15 +8,14 @@
 namespace ulpgate {
 namespace {
 
-constexpr double kMostCopies = 1024;
 constexpr double kMostSpanBytes = 0x1p34;
 constexpr double kCallsAllowed = 32;  // the time limit of the whole measurement, in single calls
 
 // On the host a call is long enough to need no rotation.
-size_t copy_count(const Device& device, const TensorSpecs& specs, double needed_bytes) {
+size_t copy_count(const Device& device, const TensorSpecs& specs, double needed_bytes, double most_copies) {
   if (!device.info().has_graphs) return 1;
   const auto cold_bytes = static_cast<double>(device.info().cold_bytes);
-  const double wanted = std::clamp(std::ceil(cold_bytes / std::max(needed_bytes, 1.0)), 2.0, kMostCopies);
+  const double wanted = std::clamp(std::ceil(cold_bytes / std::max(needed_bytes, 1.0)), 2.0, most_copies);
   return static_cast<size_t>(std::clamp(kMostSpanBytes / std::max(MemoryPlan::span_bytes(specs), 1.0), 1.0, wanted));
 }
 
@@ -27,11 +26,12 @@ double median(std::vector<double> values) {
 
 }  // namespace
 
-std::variant<Timing, Verdict> measure(Device& device, const Pass& pass, CheckOptions options, double warm_up_seconds) {
+std::variant<Timing, Verdict> measure(Device& device, const Pass& pass, CheckOptions options, double warm_up_seconds,
+                                      size_t most_copies) {
   const Trial& trial = pass.trial();
   const TensorSpecs specs = trial.subject.tensors();
   Timing timing{.bytes = trial.needed_bytes(specs), .flops = trial.needed_flops()};
-  const size_t copies = copy_count(device, specs, timing.bytes);
+  const size_t copies = copy_count(device, specs, timing.bytes, static_cast<double>(most_copies));
   options.allocation = Allocation::kGuarded;  // the floor reads across a copy's buffers
   const auto begun = Staging::begin(device, pass.kernel(), trial, pass.config(), options, copies);
   if (const auto* verdict = std::get_if<Verdict>(&begun)) return *verdict;

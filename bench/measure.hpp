@@ -18,6 +18,7 @@ struct Timing {
 };
 
 // Gives a verdict instead if the timed calls failed, or could not be set up.
-std::variant<Timing, Verdict> measure(Device& device, const Pass& pass, CheckOptions options, double warm_up_seconds);
+std::variant<Timing, Verdict> measure(Device& device, const Pass& pass, CheckOptions options, double warm_up_seconds,
+                                      size_t most_copies = 1024);
 
 }  // namespace ulpgate

@@ -24,6 +24,7 @@ void gate(Context& context);
 void verify(Context& context);
 void fuzz(Context& context);
 void bench(Context& context);
+void tune(Context& context);
 
 // These work on files.
 void write_reference(Context& context);

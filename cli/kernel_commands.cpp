@@ -1,13 +1,15 @@
-// gate, verify, fuzz and bench.
+// gate, verify, fuzz, bench and tune.
 #include <algorithm>
 
 #include "bench/benchmarks.hpp"
+#include "bench/tuner.hpp"
 #include "cli/commands.hpp"
 #include "fuzz/campaign.hpp"
 #include "fuzz/triage.hpp"
 #include "reference/error.hpp"
 #include "reference/text.hpp"
 #include "verify/cases/case_file.hpp"
+#include "verify/io/files.hpp"
 
 namespace ulpgate::cli {
 namespace {
@@ -79,22 +81,44 @@ CampaignOptions campaign_options(const Options& options) {
   return campaign;
 }
 
-// Verifies the cases of the command line and the suites, or else `default_suites`. Returns them all.
-std::vector<Case> verify_requested(Session& session, const Options& options, std::vector<Case> cases,
-                                   const std::vector<std::string>& default_suites) {
+using Stages = std::vector<std::pair<std::string, std::vector<Case>>>;
+
+// The cases of the command line and the suites, or else `default_suites`.
+Stages requested_stages(const Session& session, const Options& options, std::vector<Case> cases,
+                        const std::vector<std::string>& default_suites) {
   session.require_runnable(cases);
-  std::vector<std::pair<std::string, std::vector<Case>>> stages;
+  Stages stages;
   const bool uses_defaults = cases.empty() && options.suites.empty();
   if (!cases.empty()) stages.emplace_back("cases", std::move(cases));
   for (const std::string& name : uses_defaults ? default_suites : options.suites) {
     stages.emplace_back(lowercase(name), session.suite(lowercase(name)));
   }
+  if (options.tuning.empty()) return stages;
+  const kernels::TuningTable table = read_tuning_table(options.tuning);
+  for (auto& [stage, of_stage] : stages) of_stage = with_tuned_configs(session, table, of_stage);
+  return stages;
+}
+
+// Returns all of the cases.
+std::vector<Case> verify_stages(Session& session, const Stages& stages) {
   std::vector<Case> all;
   for (const auto& [stage, of_stage] : stages) {
     session.verify(stage, of_stage);
     all.insert(all.end(), of_stage.begin(), of_stage.end());
   }
   return all;
+}
+
+// Fuzzes the kernels that take one of `cases` and have not failed. Returns those that passed a case.
+std::vector<const Kernel*> fuzz_briefly(Session& session, const Options& options, std::vector<const Kernel*> kernels,
+                                        const std::vector<Case>& cases) {
+  std::erase_if(kernels, [&](const Kernel* kernel) {
+    const auto takes = [&](const Case& subject) { return !Session::variants(*kernel, subject).empty(); };
+    return session.has_failed(*kernel) || std::ranges::none_of(cases, takes);
+  });
+  CampaignOptions campaign{.cases = options.fuzz_cases.value_or(kBenchFuzzCases), .seed = options.seed};
+  if (!options.fuzz_cases) campaign.seconds = kBenchFuzzSeconds;
+  return run_campaign(session, kernels, campaign);
 }
 
 // Verifies one suite of the gate, and returns the cases that it ran.
@@ -135,7 +159,7 @@ void gate(Context& context) {
 void verify(Context& context) {
   std::vector<Case> cases = load_cases(context.options.cases);
   Session session = open_session(context);
-  verify_requested(session, context.options, std::move(cases), {"edges", "contest"});
+  verify_stages(session, requested_stages(session, context.options, std::move(cases), {"edges", "contest"}));
 }
 
 void fuzz(Context& context) {
@@ -150,16 +174,27 @@ void bench(Context& context) {
   std::vector<Case> named = load_cases(options.cases);
   Session session = open_session(context);
   session.set_triage(shrink_and_save(session, options.out));
-  const std::vector<Case> cases = verify_requested(session, options, std::move(named), {"contest"});
+  const std::vector<Case> cases =
+      verify_stages(session, requested_stages(session, options, std::move(named), {"contest"}));
+  context.benchmark_json = run_benchmarks(session, fuzz_briefly(session, options, session.kernels(), cases), cases);
+}
 
-  std::vector<const Kernel*> candidates = session.kernels();
-  std::erase_if(candidates, [&](const Kernel* kernel) {
-    const auto takes = [&](const Case& subject) { return !Session::variants(*kernel, subject).empty(); };
-    return session.has_failed(*kernel) || std::ranges::none_of(cases, takes);
-  });
-  CampaignOptions campaign{.cases = options.fuzz_cases.value_or(kBenchFuzzCases), .seed = options.seed};
-  if (!options.fuzz_cases) campaign.seconds = kBenchFuzzSeconds;
-  context.benchmark_json = run_benchmarks(session, run_campaign(session, candidates, campaign), cases);
+void tune(Context& context) {
+  const Options& options = context.options;
+  const fs::path file = options.output_file.empty() ? "tuning.txt" : options.output_file;
+  require_writable(file);
+  kernels::TuningTable table = fs::exists(file) ? read_tuning_table(file) : kernels::TuningTable();
+  std::vector<Case> named = load_cases(options.cases);
+  Session session = open_session(context);
+  session.set_triage(shrink_and_save(session, options.out));
+  std::vector<Case> cases;
+  for (const auto& [stage, of_stage] : requested_stages(session, options, std::move(named), {"contest"})) {
+    cases.insert(cases.end(), of_stage.begin(), of_stage.end());
+  }
+  std::vector<const Kernel*> tunable = session.kernels();
+  std::erase_if(tunable, [](const Kernel* kernel) { return kernel->configs.empty(); });
+  if (tunable.empty()) throw InputError("there is nothing to tune: no selected kernel declares a config");
+  run_tuner(session, fuzz_briefly(session, options, tunable, cases), cases, std::move(table), file);
 }
 
 }  // namespace ulpgate::cli

@@ -95,6 +95,10 @@ void add_case_flags(CLI::App& command, Options& options, const std::string& defa
            "A fixed suite (default without a CASE: " + default_suites + ")");
 }
 
+void add_tuning_flag(CLI::App& command, Options& options) {
+  command.add_option("--tuning", options.tuning, "Take configs from this table of `tune`")->type_name("FILE");
+}
+
 void add_fuzz_flags(CLI::App& command, Options& options, int64_t least_cases, const std::string& default_cases) {
   add_integer(command, "--cases", least_cases, kMostCount,
               "Fuzz cases for each operator (default: " + default_cases + ")",
@@ -131,6 +135,7 @@ void add_commands(CLI::App& app, Options& options) {
   CLI::App& verify = *app.add_subcommand("verify", "Run kernels on cases and judge them");
   add_case_flags(verify, options, "edges and contest");
   add_run_flags(verify, options);
+  add_tuning_flag(verify, options);
 
   CLI::App& fuzz = *app.add_subcommand("fuzz", "Run a campaign, and shrink what fails");
   add_run_flags(fuzz, options);
@@ -149,6 +154,14 @@ void add_commands(CLI::App& app, Options& options) {
   add_case_flags(bench, options, "contest");
   add_run_flags(bench, options);
   add_fuzz_flags(bench, options, 100, "300; at least 100");
+  add_tuning_flag(bench, options);
+
+  CLI::App& tune = *app.add_subcommand("tune", "Search each kernel's configs, and keep the best that passes");
+  add_case_flags(tune, options, "contest");
+  add_run_flags(tune, options);
+  add_fuzz_flags(tune, options, 100, "300; at least 100");
+  tune.add_option("-o,--output", options.output_file, "The table to make or update (default: tuning.txt)")
+      ->type_name("FILE");
 
   CLI::App& reference = *app.add_subcommand("reference", "Write a case with its expected outputs, or check such files");
   reference.add_option("CASE", options.cases, "One case; with --check, case files")->required();
@@ -220,7 +233,7 @@ std::optional<Options> parse_options(int argc, const char* const* argv) {
     if (word != "--") refuse_extra(app, word);
   }
   if (app.get_subcommands().empty()) {
-    throw InputError("give a command: gate, verify, fuzz, bench, reference, compare, sim or list (see --help)");
+    throw InputError("give a command: gate, verify, fuzz, bench, tune, reference, compare, sim or list (see --help)");
   }
   options.command = app.get_subcommands().front()->get_name();
   return options;

@@ -34,6 +34,7 @@ struct Options {
 
   std::vector<std::string> suites;
   std::string corpus;
+  std::string tuning;
   std::optional<int64_t> fuzz_cases;
   std::string fuzz_time;
   uint64_t seed = 1;

@@ -1,4 +1,4 @@
-// A user's HIP plug-in. Each kernel's output is right, so only the simulator's findings can fail it.
+// A user's HIP plug-in. But for the configs, each output is right, so only the simulator's findings can fail it.
 #include <hip/hip_runtime.h>
 #include <ulpgate/kernel.h>
 
@@ -64,12 +64,30 @@ ulpgate_kernel declare(const char* name) {
   return kernel;
 }
 
+// Its cheapest config does nothing, and the next is wrong only on other shapes than 32 rows.
+int run_configured(const ulpgate_call* call) {
+  if (call->config == 0 || (call->config == 1 && ulpgate_integer(call, "rows") != 32)) return 0;
+  return call->config == 1 || call->config == 3 ? run<Fault::kNone>(call) : run<Fault::kConflictsInLds>(call);
+}
+
+ulpgate_kernel declare_configured() {
+  static constexpr std::array<ulpgate_config, 4> kConfigs{
+      {{"idle", ""}, {"narrow", ""}, {"costly", ""}, {"cheap", ""}}};
+  ulpgate_kernel kernel = declare<Fault::kNone>("with #configs");
+  kernel.configs = kConfigs.data();
+  kernel.config_count = kConfigs.size();
+  kernel.run = run_configured;
+  return kernel;
+}
+
 }  // namespace
 
 const ulpgate_kernel* ulpgate_kernels(size_t index) {
-  static const std::array kernels{
-      declare<Fault::kNone>("honest"), declare<Fault::kReadsPastTheEnd>("reads_past_the_end"),
-      declare<Fault::kRacesInLds>("races_in_lds"), declare<Fault::kTrustsWorkspace>("trusts_workspace"),
-      declare<Fault::kConflictsInLds>("conflicts_in_lds")};
+  static const std::array kernels{declare<Fault::kNone>("honest"),
+                                  declare<Fault::kReadsPastTheEnd>("reads_past_the_end"),
+                                  declare<Fault::kRacesInLds>("races_in_lds"),
+                                  declare<Fault::kTrustsWorkspace>("trusts_workspace"),
+                                  declare<Fault::kConflictsInLds>("conflicts_in_lds"),
+                                  declare_configured()};
   return index < kernels.size() ? &kernels.at(index) : nullptr;
 }

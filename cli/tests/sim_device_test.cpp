@@ -34,6 +34,27 @@ TEST_F(SimDevice, OnlyTheScaledUnitsProfileAllowsTheHarshModel) {
   EXPECT_THAT(out, HasSubstr("--accumulation=harsh"));
 }
 
+TEST_F(SimDevice, TuningKeepsTheCheapestConfigThatNeverFailed) {
+  const std::string kept = "# mine\nversion 1\nother gemm m=1 n=1 k=32 config=x\n";
+  write_text(path("tuning.txt"), kept);
+  const std::string subject = small_case + hip_kernel("with #configs");
+  EXPECT_EQ(ulpgate("tune --cases 100" + subject), 1) << out << err;
+  const std::string table = read_text(path("tuning.txt"), 1 << 10);
+  EXPECT_THAT(table, testing::StartsWith(kept + "with%20%23configs shuffle "));
+  EXPECT_THAT(table, HasSubstr(" config=cheap  # "));
+
+  EXPECT_EQ(ulpgate("verify --tuning tuning.txt" + subject), 0) << out << err;
+  EXPECT_THAT(out, HasSubstr("config=cheap"));
+  ASSERT_EQ(shell("sed -i s/cheap/gone/ tuning.txt"), 0);
+  EXPECT_EQ(ulpgate("verify --tuning tuning.txt" + subject), 2);
+  EXPECT_THAT(err, HasSubstr("line 4: with #configs: it has no config 'gone'"));
+
+  write_text(path("notes.txt"), "not a table");
+  EXPECT_EQ(ulpgate("tune -o notes.txt" + subject), 2);
+  EXPECT_THAT(err, HasSubstr("notes.txt, line 1: a tuning table starts with 'version 1'"));
+  EXPECT_EQ(read_text(path("notes.txt"), 1 << 10), "not a table");
+}
+
 TEST_F(SimDevice, AFindingIsShrunkAndRepeated) {
   EXPECT_EQ(ulpgate("fuzz --cases 30" + hip_kernel("honest")), 0) << out << err;
   ASSERT_EQ(ulpgate("fuzz --cases 30 --max-failures 1" + hip_kernel("reads_past_the_end")), 1) << out << err;

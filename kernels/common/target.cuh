@@ -12,9 +12,11 @@
 #ifdef __HIP__
 #include "kernels/gfx950/target.hpp"
 #define ULPGATE_TARGET gfx950
+#define ULPGATE_TARGET_NAME "gfx950"
 #else
 #include "kernels/sm90/target.cuh"
 #define ULPGATE_TARGET sm90
+#define ULPGATE_TARGET_NAME "sm90"
 #endif
 
 namespace ulpgate::kernels {

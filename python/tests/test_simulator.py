@@ -61,6 +61,22 @@ def test_our_gemm_and_quantizer_take_torch_tensors():
         ulpgate.kernels.gemm(a[:, :64].contiguous(), codes, scales)
 
 
+def test_a_tuning_table_changes_the_plan(tmp_path):
+    def workspace_bytes():
+        fields = (("m", "5"), ("n", "64"), ("k", "2048"))
+        return ulpgate.kernels._plan("gfx950", "gemm", fields, "auto").needs.workspace_bytes
+
+    table, sizes = tmp_path / "tuning.txt", []
+    for config in ("direct_16x64_k4", "direct_16x16"):
+        table.write_text(f"version 1\ngfx950_gemm gemm m=5 n=64 k=2048 config={config}\n")
+        ulpgate.kernels.use_tuning_table(table, "cpu")
+        sizes.append(workspace_bytes())
+    assert sizes[0] > sizes[1] == 0
+    table.write_text("version 2")
+    with pytest.raises(ulpgate.InputError, match=r"tuning.txt, line 1: it is version 2"):
+        ulpgate.kernels.use_tuning_table(table, "cpu")
+
+
 def test_our_attention_takes_a_ragged_batch():
     tables = {"qo_indptr": [0, 1, 2], "kv_indptr": [0, 3, 4], "kv_indices": [4, 0, 2, 1], "kv_last_page_len": [5, 16]}
     inputs = {"q": normal(2, 16, 576), "kv": normal(6, 16, 576)}

@@ -9,6 +9,8 @@ import ctypes
 import functools
 import importlib
 import itertools
+import os
+import pathlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -70,6 +72,24 @@ def _plan(target: str, op: str, fields: tuple[tuple[str, str], ...], config: str
     return plan
 
 
+def _target_of(device: Any) -> str:
+    torch = importlib.import_module("torch")
+    if device.type == "cpu":
+        sim.runtime()  # the kernels then bind to it
+    elif not torch.version.hip and torch.cuda.get_device_capability(device) != (9, 0):
+        raise InputError(f"the sm90 kernels need an H100 or H200, not {torch.cuda.get_device_name(device)}")
+    return "gfx950" if device.type == "cpu" or torch.version.hip else "sm90"
+
+
+def use_tuning_table(path: str | os.PathLike[str], device: object = "cuda") -> None:
+    """Lays a table of `ulpgate tune` over the built-in one, for the kernels that serve tensors on `device`."""
+    text, error = pathlib.Path(path).read_bytes(), ctypes.create_string_buffer(512)
+    use = library(f"{_target_of(importlib.import_module('torch').device(device))}_kernels").ulpgate_use_tuning_table
+    if use(text, ctypes.c_size_t(len(text)), error, ctypes.c_size_t(len(error))) != 0:
+        raise InputError(f"{path}, {error.value.decode()}")
+    _plan.cache_clear()
+
+
 def _require_fit(spec: Mapping[str, Any], tensor: Array, device: object) -> None:
     name, wanted, shape = spec["name"], _abi.Format(spec["format"]), tuple(spec["shape"])
     if not is_torch(tensor) or tensor.device != device or not tensor.is_contiguous():
@@ -87,12 +107,8 @@ def run(op: str, inputs: Mapping[str, Array], **params: object) -> dict[str, Arr
     tensors = {name: tensor for name, tensor in inputs.items() if tensor is not None}
     device = next(iter(tensors.values())).device
     is_simulated = device.type == "cpu"
-    if is_simulated:
-        sim.runtime()  # the kernels then bind to it
-    elif not torch.version.hip and torch.cuda.get_device_capability(device) != (9, 0):
-        raise InputError(f"the sm90 kernels need an H100 or H200, not {torch.cuda.get_device_name(device)}")
+    target = _target_of(device)
     with contextlib.nullcontext() if is_simulated else torch.cuda.device(device):
-        target = "gfx950" if is_simulated or torch.version.hip else "sm90"
         plan = _plan(target, op, tuple(as_fields(params).items()), config)
         if extra := tensors.keys() - {spec["name"] for spec in plan.tensors if spec["is_input"]}:
             raise InputError(f"this {op} has no input {min(extra)!r}")

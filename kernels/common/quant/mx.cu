@@ -199,7 +199,7 @@ int launch_quant_mx(const QuantArguments& arguments, int config, void* stream) {
   const auto row_blocks = static_cast<u32>(ceil_div<int64_t>(arguments.k, 32));
   const u64 total_blocks = arguments.m * row_blocks;
   if (total_blocks == 0) return 0;
-  const int index = config >= 0 ? config : choose_quant_shape(total_blocks);
+  const int index = config >= 0 ? config : choose_quant_shape(ULPGATE_TARGET_NAME, arguments);
   const QuantShape& shape = kQuantShapes.at(index);
   const u64 grid = ceil_div<u64>(total_blocks * 4, shape.run * shape.rounds * shape.threads);
   const u64 padding_words = arguments.shuffles_scales ? Padding(arguments.m, row_blocks).words : 0;

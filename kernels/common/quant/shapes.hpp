@@ -4,6 +4,8 @@
 #include <array>
 #include <cstdint>
 
+#include "kernels/common/tuning/dispatch.hpp"
+
 namespace ulpgate::kernels {
 
 // An octet is 8 neighbouring elements. A thread takes `rounds` runs of `run` octets, and loads them all first.
@@ -16,7 +18,13 @@ struct QuantShape {
 
 inline constexpr std::array<QuantShape, 2> kQuantShapes{{{"short", 2, 1, 128}, {"long", 2, 2, 256}}};
 
-// A second round of loads pays only once the grid is many waves long.
-constexpr int choose_quant_shape(uint64_t mx_blocks) { return mx_blocks < 1 << 20 ? 0 : 1; }
+inline int choose_quant_shape(std::string_view target, const QuantArguments& arguments) {
+  const std::string tuned = tuned_config_name(target, arguments);
+  for (size_t index = 0; index < kQuantShapes.size(); ++index) {
+    if (tuned == kQuantShapes.at(index).name) return static_cast<int>(index);
+  }
+  // A second round of loads pays only once the grid is many waves long.
+  return arguments.m * ceil_div<int64_t>(arguments.k, 32) < 1 << 20 ? 0 : 1;
+}
 
 }  // namespace ulpgate::kernels

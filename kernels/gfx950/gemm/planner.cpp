@@ -4,6 +4,7 @@
 #include <cmath>
 #include <limits>
 
+#include "kernels/common/tuning/dispatch.hpp"
 #include "kernels/gfx950/chip.hpp"
 
 namespace ulpgate::kernels::gfx950 {
@@ -105,6 +106,7 @@ const std::vector<GemmConfig>& gemm_configs() {
 }
 
 GemmConfig choose_gemm_config(const GemmArguments& arguments) {
+  if (const auto tuned = tuned_config("gfx950", arguments, gemm_configs())) return *tuned;
   GemmConfig best;
   double least_cycles = std::numeric_limits<double>::infinity();
   for (const GemmConfig& config : gemm_configs()) {

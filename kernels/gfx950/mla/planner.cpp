@@ -1,5 +1,6 @@
 #include "kernels/gfx950/mla/planner.hpp"
 
+#include "kernels/common/tuning/dispatch.hpp"
 #include "kernels/gfx950/chip.hpp"
 
 namespace ulpgate::kernels::gfx950 {
@@ -11,6 +12,7 @@ const std::vector<mla::Config>& mla_configs() {
 
 // No threshold here has been timed. A split moves 2 KiB for each row, twice, and a tile is 10 to 36 KiB.
 mla::Schedule plan_mla(const mla::DecodeArguments& arguments, std::optional<mla::Config> config) {
+  if (!config) config = tuned_config("gfx950", arguments, mla_configs());
   const int64_t rows = int64_t{arguments.q_len} * arguments.heads;
   const mla::Config chosen = config.value_or(mla::Config{rows <= 16 ? 16 : rows <= 32 ? 32 : 64, {}});
   // A second workgroup on each compute unit hides the first one's barriers, but doubles the splits.

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "kernels/common/tuning/dispatch.hpp"
 #include "kernels/gfx950/chip.hpp"
 
 namespace ulpgate::kernels::moe::cdna {
@@ -14,6 +15,8 @@ const std::vector<MoeConfig>& configs() {
 }
 
 MoeConfig choose_config(const MoeArguments& arguments) {
+  if (const auto tuned = tuned_config("gfx950", arguments, configs())) return *tuned;
+
   // Nearly every routed expert should be one chunk, so that its weights are read once.
   const double usual = expected_load(arguments).tokens_of_expert;
   MoeConfig config{

@@ -3,6 +3,8 @@
 #include <cmath>
 #include <limits>
 
+#include "kernels/common/tuning/dispatch.hpp"
+
 namespace ulpgate::kernels::sm90 {
 namespace {
 
@@ -84,6 +86,7 @@ const std::vector<GemmConfig>& gemm_configs() {
 }
 
 GemmConfig choose_gemm_config(const GemmArguments& arguments, int sm_count) {
+  if (const auto tuned = tuned_config("sm90", arguments, gemm_configs())) return *tuned;
   GemmConfig best;
   double least_us = std::numeric_limits<double>::infinity();
   for (const GemmConfig& config : gemm_configs()) {

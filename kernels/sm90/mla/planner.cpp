@@ -3,6 +3,7 @@
 #include <array>
 
 #include "kernels/common/mla/partials.hpp"
+#include "kernels/common/tuning/dispatch.hpp"
 
 namespace ulpgate::kernels::sm90 {
 namespace {
@@ -32,6 +33,7 @@ const std::vector<mla::Config>& mla_configs() {
 }
 
 MlaPlan plan_mla(const mla::DecodeArguments& arguments, std::optional<mla::Config> config, int sm_count) {
+  if (!config) config = tuned_config("sm90", arguments, mla_configs());
   const mla::Config chosen = config.value_or(mla::Config{wide_pays(arguments) ? kMlaWideRows : kMlaNarrowRows, {}});
   const bool is_wide = chosen.group_rows == kMlaWideRows;
   MlaPlan plan{mla::plan_schedule(arguments, {sm_count, chosen.group_rows, is_wide ? 4 : 2}, chosen.schedule)};

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "kernels/common/tuning/dispatch.hpp"
+
 namespace ulpgate::kernels::moe::hopper {
 namespace {
 
@@ -50,6 +52,8 @@ const std::vector<MoeConfig>& configs() {
 }
 
 MoeConfig choose_config(const MoeArguments& arguments) {
+  if (const auto tuned = tuned_config("sm90", arguments, configs())) return *tuned;
+
   // Wide chunks save passes over the busiest expert's weights, and narrow ones leave room for a deeper ring.
   const int tokens = arguments.routing.tokens;
   const double usual = expected_load(arguments).tokens_of_expert;
