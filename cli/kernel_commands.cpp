@@ -69,7 +69,7 @@ std::vector<Case> load_corpus(const std::string& given) {
 }
 
 CampaignOptions campaign_options(const Options& options) {
-  CampaignOptions campaign{.seed = options.seed, .size = options.fuzz_size};
+  CampaignOptions campaign{.seed = options.seed, .size = options.fuzz_size, .workers = options.workers};
   if (!options.fuzz_time.empty()) campaign.seconds = parse_duration("--time", options.fuzz_time);
   campaign.cases = options.fuzz_cases.value_or(options.fuzz_time.empty() ? kDefaultFuzzCases : campaign.cases);
   const std::vector<std::string> parts = split(options.shard, "/");
@@ -116,7 +116,8 @@ std::vector<const Kernel*> fuzz_briefly(Session& session, const Options& options
     const auto takes = [&](const Case& subject) { return !Session::variants(*kernel, subject).empty(); };
     return session.has_failed(*kernel) || std::ranges::none_of(cases, takes);
   });
-  CampaignOptions campaign{.cases = options.fuzz_cases.value_or(kBenchFuzzCases), .seed = options.seed};
+  CampaignOptions campaign{
+      .cases = options.fuzz_cases.value_or(kBenchFuzzCases), .seed = options.seed, .workers = options.workers};
   if (!options.fuzz_cases) campaign.seconds = kBenchFuzzSeconds;
   return run_campaign(session, kernels, campaign);
 }

@@ -39,6 +39,7 @@ struct Options {
   std::string fuzz_time;
   uint64_t seed = 1;
   double fuzz_size = 1;
+  int workers = 0;
   std::string shard = "0/1";
   std::string out = "ulpgate-out";
 

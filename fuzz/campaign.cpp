@@ -5,17 +5,12 @@
 #include <algorithm>
 #include <chrono>
 
-#include "fuzz/generator.hpp"
-#include "reference/error.hpp"
-#include "reference/parallel.hpp"
-#include "reference/text.hpp"
+#include "fuzz/pipeline.hpp"
 
 namespace ulpgate {
 namespace {
 
 constexpr const char* kStage = "fuzz";
-constexpr int64_t kCasesPerThread = 16;
-constexpr double kMostBatchBytes = 1 << 30;
 
 // One kernel's part of a campaign.
 struct Stream {
@@ -39,10 +34,13 @@ class Campaign {
   }
 
   std::vector<const Kernel*> run() {
-    // The kernels take turns, so that a time limit is shared among them.
-    while (std::ranges::any_of(streams_, [&](const Stream& stream) { return has_work(stream); })) {
-      for (Stream& stream : streams_) run_batch(stream);
+    std::vector<Strand> strands;
+    for (const Stream& stream : streams_) {
+      strands.push_back(
+          {stream.kernel, stream.next, session_.is_retired(*stream.kernel) ? 0 : stream.end, options_.shards});
     }
+    run_pipeline(session_, strands, {options_.seed, options_.size, options_.seconds, true, options_.workers},
+                 [&](Checked checked) { return commit(std::move(checked)); });
     std::vector<const Kernel*> exercised;
     for (const Stream& stream : streams_) {
       close(stream);
@@ -56,48 +54,21 @@ class Campaign {
     return std::chrono::duration<double>(std::chrono::steady_clock::now() - start_).count();
   }
 
-  // However short the time, each kernel gets one case.
-  bool may_go_on(const Stream& stream) const {
-    return !session_.is_retired(*stream.kernel) && (stream.counts.total() == 0 || elapsed_seconds() < options_.seconds);
-  }
-  bool has_work(const Stream& stream) const { return stream.next < stream.end && may_go_on(stream); }
-
-  std::vector<Case> draw_batch(Stream& stream) const {
-    std::vector<Case> cases;
-    for (double bytes = 0;
-         has_work(stream) && std::ssize(cases) < kCasesPerThread * thread_count() && bytes < kMostBatchBytes;
-         stream.next += options_.shards) {
-      std::optional<Case> drawn = generate_case(*stream.kernel, options_.seed, stream.next, options_.size);
-      if (!drawn) {
-        throw InputError("kernel " + quote(stream.kernel->name) + ": found no legal case in its domain " +
-                         quote(stream.kernel->domain.text()));
-      }
-      bytes += drawn->memory_bytes(2);
-      cases.push_back(std::move(*drawn));
-    }
-    return cases;
-  }
-
-  // Small cases do not divide among threads, so the models of a batch run side by side.
-  void run_batch(Stream& stream) {
+  Next commit(Checked checked) {
+    Stream& stream = streams_[checked.strand];
     const Kernel& kernel = *stream.kernel;
-    const std::vector<Case> cases = draw_batch(stream);
-    std::vector<std::unique_ptr<Trial>> trials(cases.size());
-    parallel_for(std::ssize(cases), 1, [&](int64_t i, int64_t /*end*/) {
-      trials[i] = std::make_unique<Trial>(cases[i], session_.profile(kernel));
-    });
-    for (size_t i = 0; i < cases.size() && may_go_on(stream); ++i) {
-      Verdict verdict = session_.run_check(kernel, *trials[i], cases[i].config);
-      stream.counts.add(verdict.outcome());
-      if (verdict.outcome() == Outcome::kPassed) stream.sharpness.add(verdict.sharpness);
-      if (stream.skip_reason.empty()) stream.skip_reason = verdict.skip_reason;
-      if (verdict.failure) {
-        session_.record(kStage, kernel, cases[i], std::move(verdict), session_.is_verbose());
-      } else if (session_.is_verbose()) {
-        session_.console().show({kStage, kernel.name, cases[i].line(), verdict});
-      }
-      show_progress();
+    Verdict& verdict = checked.verdict;
+    session_.warn(kernel, checked.warnings);
+    stream.counts.add(verdict.outcome());
+    if (verdict.outcome() == Outcome::kPassed) stream.sharpness.add(verdict.sharpness);
+    if (stream.skip_reason.empty()) stream.skip_reason = verdict.skip_reason;
+    if (verdict.failure) {
+      session_.record(kStage, kernel, checked.subject, std::move(verdict), session_.is_verbose());
+    } else if (session_.is_verbose()) {
+      session_.console().show({kStage, kernel.name, checked.subject.line(), verdict});
     }
+    show_progress();
+    return session_.is_retired(kernel) ? Next::kEndStrand : Next::kGoOn;
   }
 
   void show_progress() const {

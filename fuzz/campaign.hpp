@@ -16,6 +16,7 @@ struct CampaignOptions {
   // This run takes the cases whose index is `shard` modulo `shards`.
   int64_t shard = 0;
   int64_t shards = 1;
+  int workers = 0;  // as in PipelineOptions
 };
 
 // Stops at whichever limit comes first. Failures are recorded one by one; each kernel's passes share one record.

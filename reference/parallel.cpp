@@ -6,6 +6,8 @@
 #include <atomic>
 #include <exception>
 
+#include "reference/serial_scope.hpp"
+
 namespace ulpgate {
 namespace {
 
@@ -22,6 +24,10 @@ std::atomic<int>& threads_to_use() {
 void parallel_for(int64_t count, int64_t grain, const std::function<void(int64_t, int64_t)>& work) {
   if (count <= grain) {
     if (count > 0) work(0, count);
+    return;
+  }
+  if (SerialScope::is_open()) {
+    for (int64_t begin = 0; begin < count; begin += grain) work(begin, std::min(begin + grain, count));
     return;
   }
   std::exception_ptr failure;

@@ -47,6 +47,8 @@ typedef struct ulpgate_sim_launch {
   uint32_t scratch_bytes; /* for each lane */
   uint32_t lds_bytes;     /* static and dynamic */
   uint32_t waves_per_simd;
+  /* A letter for each of the kernel's instructions: '1' if this or an earlier launch has run it, else '0'. */
+  const char* reached;
 } ulpgate_sim_launch;
 
 typedef struct ulpgate_sim {

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <sstream>
+#include <utility>
 
 #include "reference/error.hpp"
 #include "reference/text.hpp"
@@ -80,6 +81,59 @@ Verdict verdict_of(const Reply& reply) {
   return {.failure = failure_of(reply)};
 }
 
+// The calls of one check, and what each left behind until it is judged.
+class Calls {
+ public:
+  Calls(Staging staging, const Trial& trial) : staging_(std::move(staging)), trial_(&trial) {}
+
+  // False if the worker failed, or wrote where it must not.
+  bool make(const Step& step) {
+    const ValueSet& values = trial_->values.at(step.values);
+    staging_.stage(0, values, step.poison);
+    const std::variant<Reply, Failure> reply = staging_.ask({.verb = step.verb});
+    const auto* failure = std::get_if<Failure>(&reply);
+    unjudged_.emplace_back(&step,
+                           failure != nullptr ? Inspection{*failure, {}} : staging_.inspect(0, values, step.poison));
+    return !unjudged_.back().second.failure;
+  }
+
+  // Of all calls so far: the first failure, or else how sharp the first call was.
+  const Judgement& judge() {
+    for (auto& [step, inspection] : std::exchange(unjudged_, {})) {
+      Judgement judgement = staging_.judge(std::move(inspection), trial_->values.at(step->values), step->poison,
+                                           accepted_.at(step->values));
+      if (judgement.failure) judgement.failure->summary.insert(0, step->name);
+      if (judgement.failure || step == kSteps.data()) judgement_ = std::move(judgement);
+      if (judgement_.failure) break;
+    }
+    return judgement_;
+  }
+
+ private:
+  Staging staging_;
+  const Trial* trial_;
+  std::vector<std::pair<const Step*, Inspection>> unjudged_;
+  std::array<std::optional<Tensors>, 2> accepted_;
+  Judgement judgement_;
+};
+
+// With `judges_each`, no call follows a wrong one.
+std::function<Verdict()> make_calls(Device& device, const Kernel& kernel, const Trial& trial, const std::string& config,
+                                    const CheckOptions& options, bool judges_each) {
+  if (kernel.assumes(ULPGATE_ASSUMES_FINITE_INPUTS) && !trial.is_finite()) {
+    return [] { return Verdict::skipped("the kernel assumes finite inputs"); };
+  }
+  std::variant<Staging, Verdict> begun = Staging::begin(device, kernel, trial, config, options);
+  if (const auto* verdict = std::get_if<Verdict>(&begun)) return [known = *verdict] { return known; };
+
+  Calls calls(std::get<Staging>(std::move(begun)), trial);
+  for (const Step& step : kSteps) {
+    if (step.verb == Verb::kReplay && !(kernel.has(ULPGATE_CAPTURABLE) && device.info().has_graphs)) continue;
+    if (!calls.make(step) || (judges_each && calls.judge().failure)) break;
+  }
+  return [made = std::move(calls)]() mutable { return Verdict::of(made.judge()); };
+}
+
 }  // namespace
 
 Staging::Staging(Device& device, const Kernel& kernel, const Trial& trial, const CheckOptions& options, MemoryPlan plan,
@@ -141,11 +195,18 @@ std::variant<Reply, Failure> Staging::ask(protocol::Request request, double call
 }
 
 Judgement Staging::judge(size_t copy, const ValueSet& values, Poison poison, std::optional<Tensors>& accepted) const {
+  return judge(inspect(copy, values, poison), values, poison, accepted);
+}
+
+Inspection Staging::inspect(size_t copy, const ValueSet& values, Poison poison) const {
   Inspection inspection = plan_.inspect(image_, copy, *values.inputs, poison);
-  if (inspection.failure) {
-    device_->retire_worker();  // it may have written anywhere
-    return {.failure = std::move(inspection.failure)};
-  }
+  if (inspection.failure) device_->retire_worker();  // it may have written anywhere
+  return inspection;
+}
+
+Judgement Staging::judge(Inspection inspection, const ValueSet& values, Poison poison,
+                         std::optional<Tensors>& accepted) const {
+  if (inspection.failure) return {.failure = std::move(inspection.failure)};
   if (inspection.outputs == accepted) return {};
 
   Judgement judgement = judge_outputs(values.expected, inspection.outputs);
@@ -172,7 +233,7 @@ Judgement Staging::judge(size_t copy, const ValueSet& values, Poison poison, std
       return {.failure =
                   Failure{FailureKind::kNondeterministic,
                           "the kernel is declared deterministic, but " + name + " differs from an earlier call's",
-                          changed->detail}};
+                          changed->detail, "", changed->picture}};
     }
   }
   return {};
@@ -180,30 +241,12 @@ Judgement Staging::judge(size_t copy, const ValueSet& values, Poison poison, std
 
 Verdict check(Device& device, const Kernel& kernel, const Trial& trial, const std::string& config,
               const CheckOptions& options) {
-  if (kernel.assumes(ULPGATE_ASSUMES_FINITE_INPUTS) && !trial.is_finite()) {
-    return Verdict::skipped("the kernel assumes finite inputs");
-  }
-  const std::variant<Staging, Verdict> begun = Staging::begin(device, kernel, trial, config, options);
-  if (const auto* verdict = std::get_if<Verdict>(&begun)) return *verdict;
-  const auto& staging = std::get<Staging>(begun);
+  return make_calls(device, kernel, trial, config, options, /*judges_each=*/true)();
+}
 
-  std::array<std::optional<Tensors>, 2> accepted;
-  Sharpness sharpness;
-  for (const Step& step : kSteps) {
-    if (step.verb == Verb::kReplay && !(kernel.has(ULPGATE_CAPTURABLE) && device.info().has_graphs)) continue;
-    const ValueSet& values = trial.values.at(step.values);
-    staging.stage(0, values, step.poison);
-    const std::variant<Reply, Failure> reply = staging.ask({.verb = step.verb});
-    const auto* failure = std::get_if<Failure>(&reply);
-    Judgement judgement =
-        failure != nullptr ? Judgement{*failure} : staging.judge(0, values, step.poison, accepted.at(step.values));
-    if (judgement.failure) {
-      judgement.failure->summary.insert(0, step.name);
-      return Verdict::of(std::move(judgement));
-    }
-    if (&step == kSteps.data()) sharpness = judgement.sharpness;
-  }
-  return Verdict::of({.sharpness = sharpness});
+std::function<Verdict()> begin_check(Device& device, const Kernel& kernel, const Trial& trial,
+                                     const std::string& config, const CheckOptions& options) {
+  return make_calls(device, kernel, trial, config, options, /*judges_each=*/false);
 }
 
 std::variant<Pass, Verdict> certify(Device& device, const Kernel& kernel, std::shared_ptr<const Trial> trial,

@@ -1,6 +1,7 @@
 // Runs one kernel on one case, in the worker, and judges what comes back.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <optional>
 #include <variant>
@@ -32,6 +33,9 @@ class Staging {
   std::variant<protocol::Reply, Failure> ask(protocol::Request request, double calls = 1) const;
   // Guards, inputs and outputs. Outputs with the bits of `accepted` are not judged again.
   Judgement judge(size_t copy, const ValueSet& values, Poison poison, std::optional<Tensors>& accepted) const;
+  // The two halves of judge(). The second needs neither the device nor its image.
+  Inspection inspect(size_t copy, const ValueSet& values, Poison poison) const;
+  Judgement judge(Inspection inspection, const ValueSet& values, Poison poison, std::optional<Tensors>& accepted) const;
 
   bool repacks_weights() const { return repacks_weights_; }
 
@@ -71,6 +75,11 @@ class Pass {
 // captured gets a fourth, through a graph that was captured while the new values were in place.
 Verdict check(Device& device, const Kernel& kernel, const Trial& trial, const std::string& config,
               const CheckOptions& options);
+
+// The calls of check(). What it returns judges their outputs: once, on any thread, while the device does other work.
+// `trial` must last until then.
+std::function<Verdict()> begin_check(Device& device, const Kernel& kernel, const Trial& trial,
+                                     const std::string& config, const CheckOptions& options);
 
 // check(), with the verdict only if it is not a pass.
 std::variant<Pass, Verdict> certify(Device& device, const Kernel& kernel, std::shared_ptr<const Trial> trial,

@@ -69,6 +69,12 @@ std::vector<std::string> Session::choose_forms() {
   return notes;
 }
 
+std::unique_ptr<Device> Session::open_device(const std::string& name) const {
+  SelectionRequest request = options_.selection;
+  request.device = name;
+  return select_kernels(request).device;
+}
+
 const Profile& Session::profile(const Kernel& kernel) const {
   return tolerances_.profile(options_.profile.empty() ? kernel.profile : options_.profile,
                              kernel.workload->contract.name);
@@ -170,11 +176,15 @@ Verdict Session::run_check(const Kernel& kernel, const Trial& trial, const std::
   CheckOptions options = options_.check;
   options.diagnose = failure_count(kernel) < kFailuresListed;
   Verdict verdict = check(device(), kernel, trial, config, options);
-  for (const protocol::Finding& warning : device().take_warnings()) {
+  warn(kernel, device().take_warnings());
+  return verdict;
+}
+
+void Session::warn(const Kernel& kernel, const std::vector<protocol::Finding>& warnings) const {
+  for (const protocol::Finding& warning : warnings) {
     if (!warned_.emplace(&kernel, warning.kind).second) continue;
     console_->line("warning: " + kernel.name + ": " + printable(warning.text));
   }
-  return verdict;
 }
 
 void Session::record(const std::string& stage, const Kernel& kernel, Case subject, Verdict verdict, bool show) {

@@ -32,6 +32,8 @@ class Session {
   Session(SessionOptions options, Tolerances tolerances, Ledger& ledger, Console& console);
 
   Device& device() const { return *selection_.device; }
+  // Another device with the same kernels loaded. Any thread may call this. Throws InputError.
+  std::unique_ptr<Device> open_device(const std::string& name) const;
   const std::vector<const Kernel*>& kernels() const { return selection_.kernels; }
   const CheckOptions& check_options() const { return options_.check; }
   const Profile& profile(const Kernel& kernel) const;
@@ -56,6 +58,8 @@ class Session {
 
   // Full diagnosis is for the failures that will be printed in full.
   Verdict run_check(const Kernel& kernel, const Trial& trial, const std::string& config) const;
+  // Prints each kind once for each kernel.
+  void warn(const Kernel& kernel, const std::vector<protocol::Finding>& warnings) const;
   bool has_failed(const Kernel& kernel) const { return failures_.contains(&kernel); }
   // True once it has failed or hung so often that going on would only cost time.
   bool is_retired(const Kernel& kernel) const;
@@ -73,7 +77,7 @@ class Session {
   Selection selection_;
   Triage triage_;
   std::map<const Kernel*, std::map<FailureKind, int64_t>> failures_;
-  mutable std::set<std::pair<const Kernel*, std::string>> warned_;  // each kind of warning is printed once
+  mutable std::set<std::pair<const Kernel*, std::string>> warned_;
 };
 
 }  // namespace ulpgate

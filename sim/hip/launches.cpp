@@ -74,7 +74,9 @@ LaunchRecord record_of(const Launch& launch, const Work& work, uint32_t dynamic_
            .spills = kernel.spills,
            .scratch_bytes = kernel.descriptor.scratch_bytes,
            .lds_bytes = launch.lds_bytes(),
-           .waves_per_simd = (resident_workgroups(kernel, launch.work_items(), dynamic_lds_bytes) * waves + 3) / 4}};
+           .waves_per_simd = (resident_workgroups(kernel, launch.work_items(), dynamic_lds_bytes) * waves + 3) / 4,
+           .reached = nullptr},
+          runtime().is_configured ? launch.module.reached(kernel) : ""};
 }
 
 hipError_t error_of(Fault fault) {

@@ -43,6 +43,7 @@ void take_launches(void (*visit)(const ulpgate_sim_launch*, void*), void* contex
   const std::lock_guard lock(runtime().mutex);
   for (LaunchRecord& launch : std::exchange(runtime().launches, {})) {
     launch.counts.kernel = launch.kernel.c_str();
+    launch.counts.reached = launch.reached.c_str();
     visit(&launch.counts, context);
   }
 }

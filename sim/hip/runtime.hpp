@@ -50,6 +50,7 @@ using Operation = std::function<void()>;
 struct LaunchRecord {
   std::string kernel;
   ulpgate_sim_launch counts;
+  std::string reached{};
 };
 
 class Runtime {

@@ -29,4 +29,22 @@ const Instruction& Module::decode(uint64_t address) {
   return *slot;
 }
 
+std::string Module::reached(const Kernel& kernel) {
+  const auto [entry, is_new] = instruction_addresses_.try_emplace(&kernel);
+  std::vector<uint64_t>& addresses = entry->second;
+  const auto symbol = object_->symbols.find(kernel.name);
+  if (is_new && symbol != object_->symbols.end()) {
+    // A kernel that preloads its arguments is entered past a prologue for older firmware.
+    uint64_t address = kernel.entry + (kernel.descriptor.preload_length() > 0 ? 256 : 0);
+    while (address - kernel.entry < symbol->second.size && !object_->code_at(address).empty()) {
+      addresses.push_back(address);
+      const Instruction* known = decoded(address);
+      address += std::max<size_t>(known != nullptr ? known->size : disassemble(object_->code_at(address)).size, 4);
+    }
+  }
+  std::string marks;
+  for (const uint64_t address : addresses) marks += decoded(address) != nullptr ? '1' : '0';
+  return marks;
+}
+
 }  // namespace ulpgate::sim

@@ -27,6 +27,8 @@ class Module {
   }
   // Throws Unsupported.
   const Instruction& decode(uint64_t address);
+  // As `reached` in sim/interface.h. An instruction is decoded when it is first run.
+  std::string reached(const Kernel& kernel);
 
  private:
   Memory& memory_;
@@ -35,6 +37,7 @@ class Module {
   std::vector<std::atomic<const Instruction*>> by_address_;
   std::mutex mutex_;
   std::deque<Instruction> instructions_;
+  std::map<const Kernel*, std::vector<uint64_t>> instruction_addresses_;
 };
 
 }  // namespace ulpgate::sim

@@ -120,6 +120,8 @@ std::span<uint8_t> Device::image(uint64_t bytes) {
 
 std::vector<protocol::Finding> Device::take_warnings() { return std::exchange(warnings_, {}); }
 
+std::map<std::string, std::string> Device::take_reached() { return std::exchange(reached_, {}); }
+
 protocol::Reply Device::ask(const protocol::Request& request, double timeout_seconds) {
   if (!worker_) start_worker();
   protocol::Reply reply = worker_->ask(request, timeout_seconds);
@@ -127,6 +129,7 @@ protocol::Reply Device::ask(const protocol::Request& request, double timeout_sec
     const bool is_new = std::ranges::count(warnings_, finding.kind, &protocol::Finding::kind) == 0;
     if (finding.is_warning && is_new) warnings_.push_back(finding);
   }
+  for (const auto& [function, marks] : reply.work.reached) reached_[function] = marks;
   // A device fault is sticky, and an error may have left a capture open.
   if (reply.status != Status::kOk && reply.status != Status::kRefused && reply.status != Status::kException)
     retire_worker();

@@ -56,6 +56,8 @@ class Device {
   protocol::Reply ask(const protocol::Request& request, double timeout_seconds);
   // The simulator's, since the last call of this.
   std::vector<protocol::Finding> take_warnings();
+  // As protocol::Work::reached, likewise.
+  std::map<std::string, std::string> take_reached();
   // The next request goes to a new worker.
   void retire_worker() { worker_.reset(); }
 
@@ -69,6 +71,7 @@ class Device {
   protocol::DeviceInfo info_;
   std::vector<Kernel> kernels_;
   std::vector<protocol::Finding> warnings_;
+  std::map<std::string, std::string> reached_;
   int image_file_ = -1;
   uint64_t image_file_bytes_ = 0;
   SharedImage mapping_;

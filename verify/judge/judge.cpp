@@ -36,6 +36,13 @@ struct Tally {
   bool expects_nonzero = false;
 };
 
+// The least error that can have come before `got` was rounded.
+double error_before_rounding(const formats::ElementFormat& format, double expected, double got) {
+  if (!std::isfinite(got - expected)) return 0;
+  const int exponent = std::max(formats::exponent_of(got), format.min_exponent());
+  return std::abs(got - expected) - formats::power_of_two(exponent - format.mantissa_bits - 1);
+}
+
 Tally mark_wrong_sums(const Expectation& expected, const Tensor& got, int64_t begin, int64_t end,
                       std::vector<uint8_t>& wrong) {
   const Sums& sums = *expected.sums;
@@ -54,6 +61,11 @@ Tally mark_wrong_sums(const Expectation& expected, const Tensor& got, int64_t be
       continue;
     }
     ++tally.counts.bounded;
+    const double used = tally.counts.used_bound;
+    if ((wrong[i] != 0 || allowed.least != allowed.most) && std::abs(got.value(i) - sums.value[i]) > used * error) {
+      const double least_error = error_before_rounding(*info(expected.format).element, sums.value[i], got.value(i));
+      tally.counts.used_bound = std::max(used, least_error / error);
+    }
     tally.counts.mean_bound += error;
     tally.counts.widest_bound = std::max(tally.counts.widest_bound, error);
     tally.squares += sums.value[i] * sums.value[i];
@@ -71,6 +83,7 @@ Sharpness sharpness_of(const std::vector<Tally>& tallies) {
     total.unchecked += tally.counts.unchecked;
     total.mean_bound += tally.counts.mean_bound;
     total.widest_bound = std::max(total.widest_bound, tally.counts.widest_bound);
+    total.used_bound = std::max(total.used_bound, tally.counts.used_bound);
     squares += tally.squares;
   }
   if (total.bounded == 0) return total;

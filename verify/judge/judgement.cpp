@@ -48,6 +48,7 @@ void Sharpness::add(const Sharpness& other) {
   bounded += other.bounded;
   unchecked += other.unchecked;
   widest_bound = std::max(widest_bound, other.widest_bound);
+  used_bound = std::max(used_bound, other.used_bound);
   if (other.noise) noise = std::max(noise.value_or(0), *other.noise);
   noise_is_advice |= other.noise_is_advice;
 }

@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace ulpgate {
 
@@ -38,11 +39,22 @@ std::optional<FailureKind> failure_kind_named(std::string_view name);
 // Failures that have one cause as far as shrinking goes: a wrong element is wrong under either test.
 inline FailureKind group_of(FailureKind kind) { return kind == FailureKind::kBound ? FailureKind::kExact : kind; }
 
+// Where the wrong elements of a tensor lie, with the tensor as a matrix that is cut into cells.
+struct Picture {
+  std::string tensor{};
+  int64_t rows = 0;
+  int64_t columns = 0;
+  int64_t cell_rows = 1;
+  int64_t cell_columns = 1;
+  std::vector<std::string> cells{};  // a digit for each: 0 if none of its elements is wrong, up to 9 if all are
+};
+
 struct Failure {
   FailureKind kind;
   std::string summary;  // one line
   std::string detail{};
   std::string likely_cause{};
+  Picture picture{};
 };
 
 // How much a pass proves, counted in elements.
@@ -56,6 +68,8 @@ struct Sharpness {
   // The RMS error over the most that the profile predicts, where the noise test applied.
   std::optional<double> noise{};
   bool noise_is_advice = false;  // the inputs are not random, so it was not tested
+  // The largest error over its bound, once the output's own rounding is taken off. Above 1 is a failure.
+  double used_bound = 0;
 
   bool is_void() const { return unchecked > 0 && exact + bounded == 0; }
   void add(const Sharpness& other);

@@ -15,6 +15,8 @@ using formats::ceil_div;
 constexpr int kListedElements = 4;
 constexpr int64_t kMapRows = 12;
 constexpr int64_t kMapColumns = 64;
+constexpr int64_t kPictureRows = 32;
+constexpr int64_t kPictureColumns = 128;
 
 std::string describe_element(const std::string& name, const Expectation& expected, const Tensor& got, int64_t index) {
   const std::string where = element_name(name, expected.shape, index);
@@ -29,26 +31,34 @@ std::string describe_element(const std::string& name, const Expectation& expecte
 }
 
 // The tensor as a matrix, shrunk to fit. A tensor with one axis is wrapped.
-std::string draw_map(const Tensor& tensor, std::span<const uint8_t> wrong) {
-  const int64_t wrap = kMapColumns * ceil_div(tensor.size(), kMapRows * kMapColumns);
+Picture picture_of(const std::string& name, const Tensor& tensor, std::span<const uint8_t> wrong, int64_t most_rows,
+                   int64_t most_columns) {
+  const int64_t wrap = most_columns * ceil_div(tensor.size(), most_rows * most_columns);
   const int64_t columns = tensor.shape().size() > 1 ? tensor.columns() : std::min(tensor.size(), wrap);
   const int64_t rows = ceil_div(tensor.size(), columns);
-  const int64_t cell_rows = ceil_div(rows, kMapRows);
-  const int64_t cell_columns = ceil_div(columns, kMapColumns);
-  std::string map = fmt::format("map of {} rows by {} columns; a mark is {} by {} (# all wrong, + some, . none)\n",
-                                rows, columns, cell_rows, cell_columns);
-  for (int64_t top = 0; top < rows; top += cell_rows) {
-    map += fmt::format("{:>7} ", top);
-    for (int64_t left = 0; left < columns; left += cell_columns) {
+  Picture picture{name, rows, columns, ceil_div(rows, most_rows), ceil_div(columns, most_columns)};
+  for (int64_t top = 0; top < rows; top += picture.cell_rows) {
+    std::string& cells = picture.cells.emplace_back();
+    for (int64_t left = 0; left < columns; left += picture.cell_columns) {
       int64_t items = 0;
       int64_t bad = 0;
-      for (int64_t row = top; row < std::min(top + cell_rows, rows); ++row) {
-        const int64_t end = std::min(row * columns + std::min(left + cell_columns, columns), tensor.size());
+      for (int64_t row = top; row < std::min(top + picture.cell_rows, rows); ++row) {
+        const int64_t end = std::min(row * columns + std::min(left + picture.cell_columns, columns), tensor.size());
         for (int64_t i = row * columns + left; i < end; ++i, ++items) bad += wrong[i];
       }
-      const char mark = bad == items ? '#' : '+';
-      map += bad == 0 ? '.' : mark;
+      cells += static_cast<char>(bad == 0 ? '0' : '1' + 8 * bad / items);
     }
+  }
+  return picture;
+}
+
+std::string draw_map(const Picture& picture) {
+  constexpr std::string_view kMarks = ".++++++++#";
+  std::string map = fmt::format("map of {} rows by {} columns; a mark is {} by {} (# all wrong, + some, . none)\n",
+                                picture.rows, picture.columns, picture.cell_rows, picture.cell_columns);
+  for (int64_t row = 0; row < std::ssize(picture.cells); ++row) {
+    map += fmt::format("{:>7} ", row * picture.cell_rows);
+    for (const char digit : picture.cells[row]) map += kMarks[digit - '0'];
     map += '\n';
   }
   return map;
@@ -88,7 +98,8 @@ std::optional<Failure> describe_mismatch(const std::string& name, const Expectat
       ++listed;
     }
   }
-  failure.detail += draw_map(got, wrong);
+  failure.detail += draw_map(picture_of(name, got, wrong, kMapRows, kMapColumns));
+  failure.picture = picture_of(name, got, wrong, kPictureRows, kPictureColumns);
   return failure;
 }
 

@@ -32,11 +32,10 @@ __global__ void read_only(const uint4* data, uint64_t count, uint32_t* sink) {
 class GpuBackend final : public Backend {
  public:
   explicit GpuBackend(int index) {
-    int count = 0;
-    if (const GPU(Error_t) error = GPU(GetDeviceCount)(&count); error != GPU(Success)) {
+    if (const GPU(Error_t) error = GPU(GetDeviceCount)(&count_); error != GPU(Success)) {
       throw WorkerError(Status::kBadInput, std::string(gpu::kNoGpu) + ": " + GPU(GetErrorName)(error));
     }
-    if (index >= count) throw WorkerError(Status::kBadInput, "there are only " + std::to_string(count) + " GPUs");
+    if (index >= count_) throw WorkerError(Status::kBadInput, "there are only " + std::to_string(count_) + " GPUs");
     check(GPU(GetDeviceProperties)(&properties_, index), Status::kBadInput);
     if (!gpu::is_wanted(properties_)) {
       throw WorkerError(Status::kBadInput, std::string(properties_.name) + " is not " + gpu::kWanted);
@@ -49,8 +48,9 @@ class GpuBackend final : public Backend {
   }
 
   protocol::DeviceInfo info() const override {
-    return {properties_.name, properties_.totalGlobalMem, gpu::kPeakFlopsPerSecond, /*has_graphs=*/true,
-            gpu::kColdBytes};
+    return {properties_.name,         properties_.totalGlobalMem,
+            gpu::kPeakFlopsPerSecond, /*has_graphs=*/true,
+            gpu::kColdBytes,          count_};
   }
   void* stream() const override { return stream_; }
 
@@ -109,6 +109,7 @@ class GpuBackend final : public Backend {
     };
   }
 
+  int count_ = 0;
   gpu::Properties properties_{};
   GPU(Stream_t) stream_ = nullptr;
   GPU(Event_t) start_ = nullptr;

@@ -51,6 +51,7 @@ struct DeviceInfo {
   double peak_flops_per_second = 0;  // for the floor; 0 where there is none
   bool has_graphs = false;
   uint64_t cold_bytes = 0;  // timed calls rotate over this much, so that no cache holds their inputs
+  int count = 1;            // of the GPUs that the runtime sees
 };
 
 struct TensorInfo {
@@ -113,6 +114,8 @@ struct Traffic {
 struct Work {
   std::map<std::string, uint64_t> counts;  // sums over the launches; for resources, the worst of them
   std::vector<Traffic> buffers;            // in the order of Placement::copies
+  // For each GPU function that was launched: as `reached` in sim/interface.h.
+  std::map<std::string, std::string> reached;
 };
 
 enum class Verb : uint8_t {

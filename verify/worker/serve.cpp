@@ -28,6 +28,8 @@ Reply answer(ulpgate::Server& server, ulpgate::protocol::Request request) {
 
 int ulpgate::ulpgate_serve(const ScriptHost* host) try {
   prctl(PR_SET_PDEATHSIG, SIGKILL);  // a hung kernel must not outlive the judge
+  // Ctrl-C and Slurm signal every process. The judge ends the worker, and must not take this for a crash.
+  for (const int number : {SIGINT, SIGTERM}) std::signal(number, SIG_IGN);
   const rlimit no_core_files{0, 0};  // shrinking a crash repeats it a hundred times
   setrlimit(RLIMIT_CORE, &no_core_files);
   dup2(STDERR_FILENO, STDOUT_FILENO);  // a kernel's own printing stays out of reports

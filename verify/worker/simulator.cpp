@@ -16,6 +16,7 @@ void add_launch(const ulpgate_sim_launch* launch, void* context) {
   std::map<std::string, uint64_t>& counts = static_cast<protocol::Work*>(context)->counts;
   const auto add = [&](const char* name, uint64_t count) { counts[name] += count; };
   const auto raise = [&](const char* name, uint64_t count) { counts[name] = std::max(counts[name], count); };
+  static_cast<protocol::Work*>(context)->reached[launch->kernel] = launch->reached;
   add("launches", 1);
   add("workgroups", launch->workgroups);
   add("instructions", launch->instructions);

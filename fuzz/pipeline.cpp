@@ -1,0 +1,298 @@
+#include "fuzz/pipeline.hpp"
+
+#include <algorithm>
+#include <chrono>
+#include <condition_variable>
+#include <deque>
+#include <mutex>
+#include <thread>
+#include <utility>
+
+#include "fuzz/generator.hpp"
+#include "reference/error.hpp"
+#include "reference/parallel.hpp"
+#include "reference/serial_scope.hpp"
+#include "reference/text.hpp"
+#include "verify/io/memory.hpp"
+
+namespace ulpgate {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+using Lock = std::unique_lock<std::mutex>;
+
+// Verdicts that may wait behind one slow model. They hold no tensors.
+constexpr size_t kMostUncommitted = 4096;
+// Cases that hold tensors.
+constexpr int kLiveCasesPerThread = 8;
+constexpr double kLiveBytesPerThread = 256 << 20;
+// Calls this slow may have hung, so the next case waits for their verdict.
+constexpr auto kSlowCalls = std::chrono::seconds(1);
+// With fewer helpers than this, the threads that feed devices also run models.
+constexpr int kEnoughHelpers = 3;
+
+// A device for each worker. The first is the session's own.
+std::vector<std::string> worker_devices(const Session& session, const std::vector<Strand>& strands, int wanted) {
+  const Device& device = session.device();
+  const bool is_gpu = !device.kind().backend.empty() && !device.is_simulated();
+  const int gpus = is_gpu && device.name() == device.kind().name ? device.info().count : 1;
+  // An interpreter is large and slow to start, and its libraries use all cores themselves.
+  const bool has_scripts = std::ranges::any_of(strands, [](const Strand& of) { return of.kernel->is_script(); });
+  const int usual = is_gpu || has_scripts ? gpus : thread_count();
+  std::vector<std::string> names;
+  for (int i = 0; i < (wanted > 0 ? wanted : usual); ++i) {
+    names.push_back(i % gpus == 0 ? device.name() : device.name() + ":" + std::to_string(i % gpus));
+  }
+  return names;
+}
+
+struct Job {
+  int64_t number;  // its place in the order of commits
+  Checked checked;
+  double bytes = 0;
+  std::unique_ptr<Trial> trial{};
+  std::function<Verdict()> judge{};
+  std::exception_ptr error{};
+  bool is_done = false;
+};
+
+// Each step is entered and left with the lock held, and does its work without it.
+class Pipeline {
+ public:
+  Pipeline(const Session& session, std::vector<Strand> strands, const PipelineOptions& options)
+      : session_(session), options_(options), strands_(std::move(strands)), is_ended_(strands_.size()) {
+    first_round_ = options.tries_each_strand ? std::ranges::count_if(strands_, has_cases) : 0;
+  }
+  Pipeline(const Pipeline&) = delete;
+  Pipeline& operator=(const Pipeline&) = delete;
+  ~Pipeline() {
+    {
+      const Lock lock(mutex_);
+      is_closed_ = true;
+    }
+    for_feeders_.notify_all();
+    for_helpers_.notify_all();
+    threads_.clear();
+    for (const std::string& refusal : refusals_) session_.console().line("warning: a worker is left out: " + refusal);
+  }
+
+  void run(const std::function<Next(Checked)>& commit) {
+    start_threads();
+    Lock lock(mutex_);
+    while (!is_finished()) {
+      if (!window_.empty() && window_.front().is_done) {
+        commit_first(lock, commit);
+      } else if (!work(lock, &session_.device()) && !is_finished()) {
+        for_feeders_.wait(lock);
+      }
+    }
+  }
+
+ private:
+  static bool has_cases(const Strand& strand) { return strand.first < strand.end; }
+
+  void start_threads() {
+    const std::vector<std::string> devices = worker_devices(session_, strands_, options_.workers);
+    const int workers = static_cast<int>(devices.size());
+    const int helpers = std::max(thread_count() - workers, 0);
+    feeders_help_ = helpers < kEnoughHelpers;
+    check_options_.simulation.threads = std::max(thread_count() / workers, 1);
+    for (int i = 1; i < workers; ++i) threads_.emplace_back([this, name = devices[i]] { serve(open(name).get()); });
+    for (int i = 0; i < helpers; ++i) threads_.emplace_back([this] { serve(nullptr); });
+  }
+
+  // A worker dies with the thread that started it, so each thread opens its own.
+  std::unique_ptr<Device> open(const std::string& name) try {
+    return session_.open_device(name);
+  } catch (const std::exception& error) {
+    const Lock lock(mutex_);
+    refusals_.insert(printable(error.what()));
+    return nullptr;
+  }
+
+  void serve(Device* device) {
+    Lock lock(mutex_);
+    while (!is_closed_) {
+      if (!work(lock, device)) (device != nullptr ? for_feeders_ : for_helpers_).wait(lock);
+    }
+  }
+
+  // False if there is nothing to do now.
+  bool work(Lock& lock, Device* device) {
+    watch_clock();
+    const bool helps = device == nullptr || feeders_help_;
+    if (device != nullptr && can_call()) {
+      call(lock, *ready_.extract(ready_.begin()).mapped(), *device);
+    } else if (helps && !called_.empty()) {
+      judge(lock, *called_.extract(called_.begin()).mapped());
+    } else if (helps && can_draw()) {
+      draw_and_model(lock);
+    } else {
+      return false;
+    }
+    wake_others();
+    return true;
+  }
+
+  void wake_others() {
+    for_feeders_.notify_all();
+    if (!called_.empty() || can_draw()) for_helpers_.notify_one();
+  }
+
+  // When time is up, what has been called is still judged, and so is all that comes before it.
+  void watch_clock() {
+    if (std::chrono::duration<double>(Clock::now() - start_).count() < options_.seconds) return;
+    end_ = std::min(end_, std::max(called_end_, first_round_));
+  }
+
+  bool is_finished() {
+    watch_clock();
+    return drawn_ - std::ssize(window_) >= end_ || (window_.empty() && std::ranges::none_of(strands_, has_cases));
+  }
+
+  bool can_draw() const {
+    return !is_drawing_ && drawn_ < end_ && window_.size() < kMostUncommitted && live_bytes_ <= most_live_bytes_ &&
+           live_cases_ < kLiveCasesPerThread * thread_count() && std::ranges::any_of(strands_, has_cases);
+  }
+
+  // What follows a failure waits for it, since it may end its strand.
+  bool can_call() const {
+    return !ready_.empty() && ready_.begin()->first < (failures_.empty() ? end_ : std::min(end_, *failures_.begin()));
+  }
+
+  // An exception waits in its job, so that all earlier verdicts are committed first.
+  template <class Work>
+  static void unlocked(Lock& lock, Job& job, Work work) {
+    lock.unlock();
+    try {
+      if (!job.error) work();
+    } catch (...) {
+      job.error = std::current_exception();
+    }
+    lock.lock();
+  }
+
+  // Cases that are so large that few fit in memory divide among the threads themselves.
+  bool is_small(const Job& job) const { return job.bytes * thread_count() <= 2 * most_live_bytes_; }
+
+  Job& add_job() {
+    while (!has_cases(strands_[turn_ % strands_.size()])) ++turn_;
+    const size_t strand = turn_++ % strands_.size();
+    const int64_t index = std::exchange(strands_[strand].first, strands_[strand].first + strands_[strand].step);
+    ++live_cases_;
+    return window_.emplace_back(Job{drawn_++, {strand, index}});
+  }
+
+  Case draw(const Kernel& kernel, int64_t index) const {
+    std::optional<Case> drawn = generate_case(kernel, options_.seed, index, options_.size);
+    if (drawn) return std::move(*drawn);
+    throw InputError("kernel " + quote(kernel.name) + ": found no legal case in its domain " +
+                     quote(kernel.domain.text()));
+  }
+
+  void draw_and_model(Lock& lock) {
+    Job& job = add_job();
+    const Kernel& kernel = *strands_[job.checked.strand].kernel;
+    Case& subject = job.checked.subject;
+    is_drawing_ = true;
+    unlocked(lock, job, [&] {
+      subject = draw(kernel, job.checked.index);
+      job.bytes = subject.memory_bytes(2);
+    });
+    is_drawing_ = false;
+    live_bytes_ += job.bytes;
+    wake_others();
+    unlocked(lock, job, [&] {
+      const SerialScope serial(is_small(job));
+      job.trial = std::make_unique<Trial>(subject, session_.profile(kernel));
+    });
+    ready_.emplace(job.number, &job);
+  }
+
+  void call(Lock& lock, Job& job, Device& device) {
+    Checked& checked = job.checked;
+    const Clock::time_point start = Clock::now();
+    called_end_ = std::max(called_end_, job.number + 1);
+    if (!is_ended_[checked.strand]) {
+      const Kernel& kernel = *strands_[checked.strand].kernel;
+      unlocked(lock, job, [&] {
+        device.take_reached();  // of earlier checks
+        job.judge = begin_check(device, kernel, *job.trial, checked.subject.config, check_options_);
+        checked.device = device.name();
+        checked.warnings = device.take_warnings();
+        checked.reached = device.take_reached();
+      });
+    }
+    if (feeders_help_ || Clock::now() - start > kSlowCalls) return judge(lock, job);
+    called_.emplace(job.number, &job);
+  }
+
+  void judge(Lock& lock, Job& job) {
+    unlocked(lock, job, [&] {
+      const SerialScope serial(is_small(job));
+      if (job.judge) job.checked.verdict = std::exchange(job.judge, nullptr)();
+      job.trial.reset();
+    });
+    if (job.checked.verdict.failure || job.error) failures_.insert(job.number);
+    // Rounding must not leave a trace that would stop all drawing.
+    live_bytes_ = --live_cases_ == 0 ? 0 : live_bytes_ - job.bytes;
+    job.is_done = true;
+  }
+
+  void commit_first(Lock& lock, const std::function<Next(Checked)>& commit) {
+    Job& job = window_.front();
+    const size_t strand = job.checked.strand;
+    if (!is_ended_[strand]) {
+      Next next = Next::kGoOn;
+      unlocked(lock, job, [&] { next = commit(std::move(job.checked)); });
+      if (job.error) std::rethrow_exception(job.error);
+      if (next == Next::kEndAll) end_ = 0;
+      if (next == Next::kEndStrand) {
+        is_ended_[strand] = true;
+        strands_[strand].end = 0;
+      }
+    }
+    failures_.erase(job.number);
+    window_.pop_front();
+    wake_others();
+  }
+
+  const Session& session_;
+  const PipelineOptions options_;
+  const Clock::time_point start_ = Clock::now();
+  const double most_live_bytes_ = std::min(kLiveBytesPerThread * thread_count(), available_memory_bytes() / 4);
+  CheckOptions check_options_ = session_.check_options();
+  bool feeders_help_ = true;
+  int64_t first_round_ = 0;
+
+  std::mutex mutex_;  // for all that follows
+  std::condition_variable for_feeders_;
+  std::condition_variable for_helpers_;
+  std::vector<Strand> strands_;
+  std::vector<bool> is_ended_;
+  size_t turn_ = 0;
+  std::deque<Job> window_;  // drawn, and not yet committed
+  std::map<int64_t, Job*> ready_;
+  std::map<int64_t, Job*> called_;
+  std::set<int64_t> failures_;
+  // Job numbers: the next, one past the last that was called, and one past the last that will be.
+  int64_t drawn_ = 0;
+  int64_t called_end_ = 0;
+  int64_t end_ = std::numeric_limits<int64_t>::max();
+  int live_cases_ = 0;
+  double live_bytes_ = 0;
+  bool is_drawing_ = false;
+  bool is_closed_ = false;
+  std::set<std::string> refusals_;
+  std::vector<std::jthread> threads_;
+};
+
+}  // namespace
+
+void run_pipeline(const Session& session, std::vector<Strand> strands, const PipelineOptions& options,
+                  const std::function<Next(Checked)>& commit) {
+  if (std::ranges::none_of(strands, [](const Strand& strand) { return strand.first < strand.end; })) return;
+  Pipeline(session, std::move(strands), options).run(commit);
+}
+
+}  // namespace ulpgate

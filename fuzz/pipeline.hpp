@@ -1,0 +1,48 @@
+// Runs a campaign's cases on all cores and devices, and hands the verdicts back in an order that depends on neither.
+//
+//   draw (one thread at a time) -> model (any thread) -> call (a thread with a device) -> judge (any) -> commit
+//   (caller)
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <limits>
+#include <map>
+
+#include "verify/session.hpp"
+
+namespace ulpgate {
+
+// One kernel's cases: those numbered first, first + step and so on, below `end`.
+struct Strand {
+  const Kernel* kernel;
+  int64_t first;
+  int64_t end;
+  int64_t step;
+};
+
+struct PipelineOptions {
+  uint64_t seed = 1;
+  double size = 1;
+  double seconds = std::numeric_limits<double>::infinity();
+  bool tries_each_strand = true;  // however short the time
+  int workers = 0;                // 0: one for each GPU, or on the host and the simulator for each thread
+};
+
+struct Checked {
+  size_t strand = 0;
+  int64_t index = 0;
+  Case subject{};
+  Verdict verdict{};
+  std::string device{};
+  std::vector<protocol::Finding> warnings{};
+  std::map<std::string, std::string> reached{};  // as in protocol::Work
+};
+
+enum class Next : uint8_t { kGoOn, kEndStrand, kEndAll };
+
+// The strands take turns, case by case. `commit` is called on this thread, and may use the session's device.
+void run_pipeline(const Session& session, std::vector<Strand> strands, const PipelineOptions& options,
+                  const std::function<Next(Checked)>& commit);
+
+}  // namespace ulpgate
