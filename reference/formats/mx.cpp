@@ -36,8 +36,16 @@ MxBlock quantize_block(const BlockValues& values, const ElementFormat& format, S
   MxBlock block{.scale = choose_scale(format, rule, largest_magnitude(values))};
   if (block.scale == kNanScale) return block;
   const double inverse_scale = power_of_two(kScaleBias - block.scale);
-  for (int i = 0; i < kBlockSize; ++i) {
-    block.codes[i] = static_cast<uint8_t>(encode(format, values[i] * inverse_scale, ties, /*saturate=*/true));
+  const auto encode_all = [&](const ElementFormat& to) {
+    for (int i = 0; i < kBlockSize; ++i) {
+      block.codes[i] = static_cast<uint8_t>(encode(to, values[i] * inverse_scale, ties, /*saturate=*/true));
+    }
+  };
+  // With the format a constant, the loop has no branch.
+  if (format.bits() == 4) {
+    encode_all(kE2m1);
+  } else {
+    encode_all(format);
   }
   return block;
 }

@@ -61,6 +61,7 @@ RowMeasure RowSource::measure(std::span<const double> values, bool with_quantum,
   for (size_t block = 0; block < block_norms.size(); ++block) {
     std::array<double, kLanes> squares{};
     for (size_t i = block * kBlockSize; i < (block + 1) * kBlockSize; i += kLanes) {
+#pragma omp simd
       for (size_t lane = 0; lane < kLanes; ++lane) {
         const double size = std::abs(values[i + lane]);
         squares[lane] += size * size;
@@ -77,7 +78,11 @@ RowMeasure RowSource::measure(std::span<const double> values, bool with_quantum,
   result.largest = std::max(std::ranges::max(largest), least_normal_);
   if (!with_quantum) return result;
   double finest = result.largest;
-  for (const double value : values) finest = std::min(finest, value != 0 ? lowest_bit(value) : finest);
+#pragma omp simd reduction(min : finest)
+  for (size_t i = 0; i < values.size(); ++i) {
+    const double bit = lowest_bit(values[i]);
+    finest = bit > 0 && bit < finest ? bit : finest;
+  }
   result.quantum = formats::exponent_of(finest);
   return result;
 }

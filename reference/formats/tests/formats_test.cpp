@@ -48,6 +48,19 @@ TEST_P(EveryCode, EachMidpointFollowsItsTieRuleAndItsNeighboursDoNot) {
   }
 }
 
+TEST_P(EveryCode, RoundingAValueAgreesWithEncodingIt) {
+  for (uint32_t low = 0; low <= format.largest_code(); ++low) {
+    const double value = decode(format, low);
+    const double tie = value + ulp(format, value) / 2;
+    for (const double size : {value, std::nextafter(tie, 0), tie, std::nextafter(tie, kInf)}) {
+      for (const double x : {size, -size}) {
+        ASSERT_EQ(std::bit_cast<uint64_t>(round_to(format, x)),
+                  std::bit_cast<uint64_t>(decode(format, encode(format, x))));
+      }
+    }
+  }
+}
+
 TEST_P(EveryCode, RoundingIsMonotonic) {
   EXPECT_TRUE(rc::check([&](double a, double b) {
     const double factor = power_of_two(*rc::gen::inRange(-80, 10));

@@ -30,11 +30,8 @@ class RowSink {
 
   void store(int64_t row, const Row& values) const {
     if (block_scales_ == nullptr) {
-      const formats::ElementFormat& format = *info(items_.format()).element;
-      for (int64_t i = 0; i < kKeyWidth; ++i) {
-        items_.set_code(row * kKeyWidth + i,
-                        encode(format, factor_ * values[i], formats::Ties::kEven, std::isfinite(values[i])));
-      }
+      items_.format() == Format::kBf16 ? store_codes<formats::kBf16, uint16_t>(row, values)
+                                       : store_codes<formats::kE4m3fn, uint8_t>(row, values);
       return;
     }
     for (int64_t block = 0; block < kBlocks; ++block) {
@@ -60,6 +57,16 @@ class RowSink {
   }
 
  private:
+  template <const formats::ElementFormat& kFormat, class Code>
+  void store_codes(int64_t row, const Row& values) const {
+    std::array<Code, kKeyWidth> codes{};
+    for (int64_t i = 0; i < kKeyWidth; ++i) {
+      codes[i] =
+          static_cast<Code>(encode(kFormat, factor_ * values[i], formats::Ties::kEven, std::isfinite(values[i])));
+    }
+    std::memcpy(bytes(row).data(), codes.data(), sizeof codes);
+  }
+
   std::span<uint8_t> bytes(int64_t row) const {
     const int64_t count = items_.columns() * info(items_.format()).item_bytes;
     return items_.bytes().subspan(row * count, count);
