@@ -37,5 +37,6 @@ add_subdirectory(examples)
 add_subdirectory(cli)
 add_subdirectory(python)
 
+include(cmake/Optimization.cmake)
 include(cmake/Install.cmake)
 include(cmake/Package.cmake)
