@@ -236,10 +236,11 @@ class Product {
     return slab_descriptor<2048>(0) >> 32 << 32 | (unit_ + (bytes / 128 * 1024 + bytes % 128) / 16);
   }
 
-  // The barrier completes only when the copies have landed. A proxy fence here would stall on the thread's own stores.
+  // cp.async writes through the generic proxy, and wgmma reads through the asynchronous one.
   ULPGATE_DEVICE void open_unit() {
     unit_ = static_cast<u32>(slab_descriptor<2048>(pipe_.unit(rings_.tokens.slot())));
     barrier_at(pipe_.head.tokens_full, rings_.tokens.slot()).wait(rings_.tokens.parity());
+    publish_to_matrix_units();
   }
 
   ULPGATE_DEVICE void release_weights() {
