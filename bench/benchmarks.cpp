@@ -114,7 +114,7 @@ class Runner {
     if (device.is_simulated()) return report(state, row, count_work(device, *pass, session_.check_options()));
     const double warm_up_seconds = std::exchange(warm_up_seconds_, kWarmUpSeconds);
     return report(state, row,
-                  measure(device, *pass, session_.check_options(), device.info().has_graphs ? warm_up_seconds : 0));
+                  measure(device, *pass, session_.check_options(), {device.info().has_graphs ? warm_up_seconds : 0}));
   }
 
   // Null, with the verdict recorded, if there is no result.

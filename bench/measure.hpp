@@ -17,8 +17,13 @@ struct Timing {
   Sharpness sharpness{};  // of the check on the timed calls' outputs
 };
 
+struct MeasureOptions {
+  double warm_up_seconds = 0;
+  size_t most_copies = 1024;
+  bool is_audited = true;  // as docs/trust.md describes. A time that is published must be.
+};
+
 // Gives a verdict instead if the timed calls failed, or could not be set up.
-std::variant<Timing, Verdict> measure(Device& device, const Pass& pass, CheckOptions options, double warm_up_seconds,
-                                      size_t most_copies = 1024);
+std::variant<Timing, Verdict> measure(Device& device, const Pass& pass, CheckOptions options, const MeasureOptions& how);
 
 }  // namespace ulpgate

@@ -86,8 +86,9 @@ class Search {
       return modelled_cycles(*work);
     }
     const double warm_up = device.info().has_graphs ? std::exchange(warm_up_seconds_, kWarmUpSeconds) : 0;
-    const auto measured = is_final ? measure(device, pass, session_.check_options(), warm_up)
-                                   : measure(device, pass, session_.check_options(), warm_up, kScreeningCopies);
+    MeasureOptions how{.warm_up_seconds = warm_up, .is_audited = false};
+    if (!is_final) how.most_copies = kScreeningCopies;
+    const auto measured = measure(device, pass, session_.check_options(), how);
     const Timing* timing = accepted(pass.config(), measured);
     if (timing == nullptr) return std::nullopt;
     if (is_final) record(pass.config(), {.sharpness = timing->sharpness});

@@ -1,7 +1,7 @@
 /* What the simulator offers beyond the HIP runtime's own entry points.
  *
  * The library is lib/ulpgate/simulator.so. It carries the vendor library's SONAME, so code that is loaded after it
- * binds to it. Find ULPGATE_SIM_ENTRY in it with dlsym. Work runs when it is queued, whatever the stream. */
+ * binds to it. Find ULPGATE_SIM_ENTRY in it with dlsym. Work runs when it is queued, but see hold_streams. */
 #ifndef ULPGATE_SIM_INTERFACE_H
 #define ULPGATE_SIM_INTERFACE_H
 
@@ -63,6 +63,9 @@ typedef struct ulpgate_sim {
    * it is copied to the host. This overrides the state, and keeps the bytes: undefine a workspace after poisoning it,
    * and define it before reading it back. */
   void (*set_defined)(const void* pointer, uint64_t bytes, int32_t is_defined);
+  /* While this is set, work on a created stream runs only once something waits for it, and streams that are awaited
+   * together take turns, an operation each. So a missing wait between streams gives a wrong result every time. */
+  void (*hold_streams)(int32_t holds);
 } ulpgate_sim;
 
 typedef const ulpgate_sim* (*ulpgate_sim_entry)(void);

@@ -23,7 +23,7 @@ if(ULPGATE_HAS_HIP)
 endif()
 
 ulpgate_library(ulpgate_verify
-  checker.cpp comparison.cpp session.cpp trial.cpp
+  checker.cpp comparison.cpp session.cpp staging.cpp trial.cpp
   cases/case.cpp cases/case_file.cpp cases/families.cpp cases/gaussian.cpp cases/patterns.cpp cases/random.cpp
   device/device.cpp device/kernel.cpp device/memory_plan.cpp device/selection.cpp device/worker_process.cpp
   io/files.cpp io/memory.cpp io/safetensors.cpp

@@ -1,252 +1,207 @@
 #include "verify/checker.hpp"
 
+#include <algorithm>
 #include <array>
-#include <sstream>
 #include <utility>
 
 #include "reference/error.hpp"
-#include "reference/text.hpp"
-#include "verify/cases/random.hpp"
-#include "verify/io/memory.hpp"
-#include "verify/judge/diagnosis.hpp"
-#include "verify/judge/judge.hpp"
 
 namespace ulpgate {
 namespace {
 
-using protocol::Reply;
-using protocol::Status;
-using protocol::Verb;
+// A larger case is placed only once, and so gets no call 4.
+constexpr double kMostBytesToPlaceTwice = 64 << 20;
 
 struct Step {
-  Verb verb;
+  protocol::CallRequest call;
   int values;
   Poison poison;
   const char* name;
 };
 
-constexpr std::array<Step, 4> kSteps{{
-    {Verb::kRun, 0, Poison::kNan, ""},
-    {Verb::kRun, 0, Poison::kFinite, "on call 2, with the same values and finite poison: "},
-    {Verb::kRun, 1, Poison::kNan, "on call 3, with new values at the same addresses: "},
-    {Verb::kReplay, 0, Poison::kFinite, "on call 4, the replay of a captured graph: "},
-}};
+constexpr Step kFirst{{}, 0, Poison::kNan, ""};
+constexpr Step kRepeat{{}, 0, Poison::kFinite, "on call 2, with the same values and finite poison: "};
+constexpr Step kNewValues{{}, 1, Poison::kNan, "on call 3, with new values at the same addresses: "};
+constexpr Step kNewAddresses{{.copy = 1}, 1, Poison::kFinite, "on call 4, at new addresses: "};
+constexpr Step kBeside{{.copy = 1}, 1, Poison::kFinite, "on call 4, at new addresses and on a second stream: "};
+constexpr Step kLast{{}, 0, Poison::kFinite, "on call 5, at the first addresses again: "};
+constexpr Step kReplay{{.is_replay = true}, 0, Poison::kFinite, "on call 5, the replay of a captured graph: "};
+constexpr Step kReplayAgain{{.is_replay = true}, 1, Poison::kNan, "on call 6, the second replay of a graph: "};
 
-constexpr double kCompileSeconds = 120;  // a script may compile or autotune in any call
-constexpr double kSimulatorSlowdown = 6;
+// Steps that go to the worker in one request.
+using Round = std::vector<Step>;
 
-// Generous for a plain loop on one CPU core.
-double timeout_seconds(const Kernel& kernel, const Case& subject, const CheckOptions& options) {
-  if (options.timeout_seconds > 0) return options.timeout_seconds;
-  return (kernel.is_script() ? kCompileSeconds : 10) + subject.flops() / 1e8 + least_bytes(subject.tensors()) / 1e7;
+std::vector<protocol::CallRequest> calls_of(const Round& round) {
+  std::vector<protocol::CallRequest> calls;
+  for (const Step& step : round) calls.push_back(step.call);
+  return calls;
 }
 
-// The first finding is the verdict, and the rest are its detail. Throws InputError if the code could not be loaded.
-Failure failure_of(std::vector<protocol::Finding> findings) {
-  constexpr size_t kMostListed = 4;
-  std::erase_if(findings, [](const protocol::Finding& finding) { return finding.is_warning; });
-  const protocol::Finding& first = findings.at(0);
-  const std::optional<FailureKind> kind =
-      first.kind == "trap" ? FailureKind::kDeviceFault : failure_kind_named(first.kind);
-  if (!kind) throw InputError(printable(first.text));
-  const size_t prefix = first.text.starts_with(first.kind + ": ") ? first.kind.size() + 2 : 0;
-  Failure failure{*kind, printable(first.text.substr(prefix))};
-  for (size_t i = 1; i < std::min(findings.size(), kMostListed); ++i) {
-    failure.detail += (i > 1 ? "\nand " : "and ") + printable(findings[i].text);
+bool has_same_weights(const Case& one, const Case& other) {
+  return std::ranges::equal(one.tensors(), other.tensors(), [](const TensorSpec& a, const TensorSpec& b) {
+    return a.role != TensorSpec::Role::kWeight || a.shape == b.shape;
+  });
+}
+
+// Nothing if that breaks a rule of the operator.
+std::optional<Case> with_size(Case subject, const std::string& name, int64_t size) try {
+  subject.params.set(name, size);
+  subject.params = subject.contract().complete(subject.contract().rederive(subject.params));
+  subject.stored_inputs = nullptr;
+  subject.path.clear();
+  subject.others = 0;
+  return subject;
+} catch (const InputError&) {
+  return std::nullopt;
+}
+
+// As a server's calls differ: each grows one size, and none that the weights have. Fewer if the domain is narrow.
+std::vector<Case> other_sizes(const Kernel& kernel, const Case& subject) {
+  constexpr int64_t kTriesForEach = 16;
+  std::vector<Case> cases;
+  for (int64_t growth = 1; growth <= kTriesForEach * subject.others; ++growth) {
+    for (const ParamSpec* spec : subject.contract().params_of(subject.params)) {
+      if (spec->kind != ParamSpec::Kind::kSize) continue;
+      std::optional<Case> other = with_size(subject, spec->name, subject.params.integer(spec->name) + growth);
+      if (other && has_same_weights(subject, *other) && !kernel.objection(*other)) cases.push_back(std::move(*other));
+      if (std::ssize(cases) == subject.others) return cases;
+    }
   }
-  return failure;
+  return cases;
 }
 
-Failure failure_of(const Reply& reply) {
-  if (reply.status == Status::kFinding) return failure_of(reply.findings);
-  FailureKind kind = FailureKind::kLaunch;
-  if (reply.status == Status::kDeviceFault) kind = FailureKind::kDeviceFault;
-  if (reply.status == Status::kCrashed) kind = FailureKind::kCrash;
-  if (reply.status == Status::kTimedOut) kind = FailureKind::kHang;
-  if (reply.status == Status::kException) kind = FailureKind::kException;
-  // A script's traceback follows its first line.
-  std::istringstream lines(reply.message);
-  std::string first;
-  std::getline(lines, first);
-  Failure failure{kind, printable(first)};
-  for (std::string line; std::getline(lines, line);) failure.detail += printable(line) + "\n";
-  return failure;
+// Their outputs are not judged.
+std::optional<Failure> call_others(Device& device, const Kernel& kernel, const Trial& trial, const std::string& config,
+                                   const CheckOptions& options) {
+  Case subject = trial.subject;
+  subject.config = config;
+  for (const Case& other : other_sizes(kernel, subject)) {
+    const Trial unmodelled = Trial::without_expectations(other);
+    const std::variant<Staging, Verdict> begun = Staging::begin(device, kernel, unmodelled, config, options);
+    std::optional<Failure> failure;
+    if (const auto* staging = std::get_if<Staging>(&begun)) {
+      staging->stage(0, unmodelled.values[0], Poison::kNan);
+      failure = failure_in(staging->ask({.verb = protocol::Verb::kRun}));
+    } else if (const auto& verdict = std::get<Verdict>(begun); verdict.failure || !device.has_worker()) {
+      failure = verdict.failure.value_or(Failure{FailureKind::kLaunch, verdict.skip_reason});
+    }
+    if (!failure) continue;
+    failure->summary.insert(0, "on the other call '" + other.line() + "': ");
+    return failure;
+  }
+  return std::nullopt;
 }
 
-// The verdict for a reply to plan or place that is not ok.
-Verdict verdict_of(const Reply& reply) {
-  if (reply.status == Status::kRefused) return Verdict::skipped("refused: " + printable(reply.message));
-  if (reply.status == Status::kOutOfMemory)
-    return Verdict::skipped("out of device memory: " + printable(reply.message));
-  return {.failure = failure_of(reply)};
+const char* name_of(const Round& round) {
+  if (round.size() == 1) return round[0].name;
+  return round.back().call.is_replay ? "on call 4 or 5, at new addresses and in the replay of a captured graph: "
+                                     : "on call 4 or 5, at new addresses and at the first: ";
 }
 
 // The calls of one check, and what each left behind until it is judged.
 class Calls {
  public:
-  Calls(Staging staging, const Trial& trial) : staging_(std::move(staging)), trial_(&trial) {}
+  // With `judges_each`, no call follows a wrong one.
+  Calls(Staging staging, const Trial& trial, bool judges_each)
+      : staging_(std::move(staging)), trial_(&trial), judges_each_(judges_each) {}
 
-  // False if the worker failed, or wrote where it must not.
-  bool make(const Step& step) {
-    const ValueSet& values = trial_->values.at(step.values);
-    staging_.stage(0, values, step.poison);
-    const std::variant<Reply, Failure> reply = staging_.ask({.verb = step.verb});
-    const auto* failure = std::get_if<Failure>(&reply);
-    unjudged_.emplace_back(&step,
-                           failure != nullptr ? Inspection{*failure, {}} : staging_.inspect(0, values, step.poison));
-    return !unjudged_.back().second.failure;
+  // Both are false if the check should end here.
+  bool make(const Round& round) {
+    for (const Step& step : round) staging_.stage(step.call.copy, trial_->values.at(step.values), step.poison);
+    const protocol::Request request{.verb = protocol::Verb::kRun, .calls = calls_of(round)};
+    if (!accept(failure_in(staging_.ask(request, static_cast<double>(round.size()))), name_of(round))) return false;
+    for (const Step& step : round) {
+      unjudged_.emplace_back(step, staging_.inspect(step.call.copy, trial_->values.at(step.values), step.poison));
+      if (unjudged_.back().second.failure) return false;
+    }
+    return !judges_each_ || !judge().failure;
+  }
+  bool pause_before(const Round& round, const std::function<std::optional<Failure>()>& meanwhile) {
+    return accept(staging_.set_aside(calls_of(round), meanwhile), "");
   }
 
   // Of all calls so far: the first failure, or else how sharp the first call was.
   const Judgement& judge() {
     for (auto& [step, inspection] : std::exchange(unjudged_, {})) {
-      Judgement judgement = staging_.judge(std::move(inspection), trial_->values.at(step->values), step->poison,
-                                           accepted_.at(step->values));
-      if (judgement.failure) judgement.failure->summary.insert(0, step->name);
-      if (judgement.failure || step == kSteps.data()) judgement_ = std::move(judgement);
+      const bool is_first = !accepted_[0];
+      Judgement judgement =
+          staging_.judge(std::move(inspection), trial_->values.at(step.values), step.poison, accepted_.at(step.values));
+      if (judgement.failure) judgement.failure->summary.insert(0, step.name);
+      if (judgement.failure || is_first) judgement_ = std::move(judgement);
       if (judgement_.failure) break;
     }
     return judgement_;
   }
 
+  bool keeps_state() const { return staging_.keeps_state(); }
+
  private:
+  bool accept(std::optional<Failure> failure, const char* name) {
+    if (!failure) return true;
+    unjudged_.emplace_back(Step{{}, 0, Poison::kNan, name}, Inspection{std::move(failure), {}});
+    return false;
+  }
+
   Staging staging_;
   const Trial* trial_;
-  std::vector<std::pair<const Step*, Inspection>> unjudged_;
+  bool judges_each_;
+  std::vector<std::pair<Step, Inspection>> unjudged_;
   std::array<std::optional<Tensors>, 2> accepted_;
   Judgement judgement_;
 };
 
-// With `judges_each`, no call follows a wrong one.
-std::function<Verdict()> make_calls(Device& device, const Kernel& kernel, const Trial& trial, const std::string& config,
-                                    const CheckOptions& options, bool judges_each) {
-  if (kernel.assumes(ULPGATE_ASSUMES_FINITE_INPUTS) && !trial.is_finite()) {
-    return [] { return Verdict::skipped("the kernel assumes finite inputs"); };
-  }
-  std::variant<Staging, Verdict> begun = Staging::begin(device, kernel, trial, config, options);
-  if (const auto* verdict = std::get_if<Verdict>(&begun)) return [known = *verdict] { return known; };
+bool is_placed_twice(const Case& subject) { return MemoryPlan::span_bytes(subject.tensors()) <= kMostBytesToPlaceTwice; }
 
-  Calls calls(std::get<Staging>(std::move(begun)), trial);
-  for (const Step& step : kSteps) {
-    if (step.verb == Verb::kReplay && !(kernel.has(ULPGATE_CAPTURABLE) && device.info().has_graphs)) continue;
-    if (!calls.make(step) || (judges_each && calls.judge().failure)) break;
+Round last_round(const Device& device, const Kernel& kernel, const Case& subject) {
+  const bool has_streams = device.info().has_graphs;
+  const bool is_replayed = has_streams && kernel.has(ULPGATE_CAPTURABLE);
+  const bool overlaps = has_streams && !kernel.is_script() && is_placed_twice(subject);
+  Round round;
+  if (is_placed_twice(subject)) round.push_back(overlaps ? kBeside : kNewAddresses);
+  if (is_replayed || overlaps || subject.others > 0) round.push_back(is_replayed ? kReplay : kLast);
+  return round;
+}
+
+std::function<Verdict()> known(Verdict verdict) {
+  return [kept = std::move(verdict)] { return kept; };
+}
+
+// Calls 1 to 3, and then those of `last`.
+std::function<Verdict()> make_calls(Device& device, const Kernel& kernel, const Trial& trial, const std::string& config,
+                                    const CheckOptions& options, const Round& last, bool judges_each) {
+  if (kernel.assumes(ULPGATE_ASSUMES_FINITE_INPUTS) && !trial.is_finite()) {
+    return known(Verdict::skipped("the kernel assumes finite inputs"));
+  }
+  const size_t copies = last.empty() ? 1 : last.front().call.copy + 1;
+  std::variant<Staging, Verdict> begun = Staging::begin(device, kernel, trial, config, options, copies);
+  if (const auto* verdict = std::get_if<Verdict>(&begun)) return known(*verdict);
+
+  Calls calls(std::get<Staging>(std::move(begun)), trial, judges_each);
+  const bool omits_repeat = !last.empty() && last.back().values == 0;  // call 5 has its values and its poison
+  const bool has_others = trial.subject.others > 0;
+  const auto others = [&] { return call_others(device, kernel, trial, config, options); };
+  if (calls.make({kFirst}) && (omits_repeat || calls.make({kRepeat})) && calls.make({kNewValues}) && !last.empty()) {
+    const bool has_passed = (!has_others || calls.pause_before(last, others)) && calls.make(last);
+    if (has_passed && last.back().call.is_replay && (has_others || calls.keeps_state())) calls.make({kReplayAgain});
+    // Streams and graphs are not to blame for what call 2 shows too.
+    if (!has_passed && omits_repeat && judges_each && options.diagnose) {
+      Verdict plain = make_calls(device, kernel, trial, config, options, {}, judges_each)();
+      if (plain.failure) return known(std::move(plain));
+    }
   }
   return [made = std::move(calls)]() mutable { return Verdict::of(made.judge()); };
 }
 
 }  // namespace
 
-Staging::Staging(Device& device, const Kernel& kernel, const Trial& trial, const CheckOptions& options, MemoryPlan plan,
-                 bool repacks_weights)
-    : device_(&device),
-      kernel_(&kernel),
-      trial_(&trial),
-      options_(options),
-      plan_(std::move(plan)),
-      image_(device.image(plan_.placement().image_bytes)),
-      repacks_weights_(repacks_weights) {
-  plan_.clear_state(image_);
-}
-
-std::variant<Staging, Verdict> Staging::begin(Device& device, const Kernel& kernel, const Trial& trial,
-                                              const std::string& config, const CheckOptions& options, size_t copies) {
-  const TensorSpecs specs = trial.subject.tensors();
-  Params::Map params = trial.subject.params.values();
-  // A trait describes the values, so a kernel must not learn it.
-  for (const ParamSpec& spec : trial.subject.contract().params) {
-    if (spec.kind == ParamSpec::Kind::kTrait) params.erase(spec.name);
-  }
-  const double timeout = timeout_seconds(kernel, trial.subject, options);
-  const protocol::Problem problem{
-      kernel.index, kernel.config_index(config), {params.begin(), params.end()}, MemoryPlan::describe(specs)};
-  const Reply planned = device.ask({.verb = Verb::kPlan, .problem = problem}, timeout);
-  if (planned.status != Status::kOk) return verdict_of(planned);
-
-  const double scratch_bytes = static_cast<double>(copies) *
-                               (static_cast<double>(planned.workspace_bytes) +
-                                static_cast<double>(planned.prepared_bytes) + static_cast<double>(planned.state_bytes));
-  if (scratch_bytes > 0x1p24 && 2 * scratch_bytes > available_memory_bytes()) {
-    return Verdict::skipped("its plan asks for " + format_bytes(scratch_bytes) + ", which does not fit in memory");
-  }
-  // The simulator tests each access against the edges of its allocation.
-  const Allocation allocation = device.is_simulated() ? Allocation::kExact : options.allocation;
-  Staging staging(device, kernel, trial, options,
-                  MemoryPlan(specs, {planned.workspace_bytes, planned.prepared_bytes, planned.state_bytes,
-                                     kernel.assumes(ULPGATE_ASSUMES_ZERO_PADDING), allocation, copies}),
-                  planned.prepared_bytes > 0 || kernel.script.repacks_weights);
-  // No kernel runs here, so a short limit that is meant for hangs does not apply.
-  const Reply placed = device.ask({.verb = Verb::kPlace, .placement = staging.plan_.placement()}, timeout + 60);
-  if (placed.status != Status::kOk) return verdict_of(placed);
-  return staging;
-}
-
-void Staging::stage(size_t copy, const ValueSet& values, Poison poison) const {
-  plan_.stage(image_, copy, *values.inputs, poison);
-}
-
-std::variant<Reply, Failure> Staging::ask(protocol::Request request, double calls) const {
-  request.simulation = options_.simulation;
-  request.simulation.schedule = static_cast<uint32_t>(mix(mix(trial_->subject.seed) + ++requests_));
-  if (device_->is_simulated() && options_.timeout_seconds == 0) calls *= kSimulatorSlowdown;
-  Reply reply =
-      device_->ask(request, calls * timeout_seconds(*kernel_, trial_->subject, options_) + request.warm_up_seconds);
-  if (reply.status != Status::kOk) return failure_of(reply);
-  return reply;
-}
-
-Judgement Staging::judge(size_t copy, const ValueSet& values, Poison poison, std::optional<Tensors>& accepted) const {
-  return judge(inspect(copy, values, poison), values, poison, accepted);
-}
-
-Inspection Staging::inspect(size_t copy, const ValueSet& values, Poison poison) const {
-  Inspection inspection = plan_.inspect(image_, copy, *values.inputs, poison);
-  if (inspection.failure) device_->retire_worker();  // it may have written anywhere
-  return inspection;
-}
-
-Judgement Staging::judge(Inspection inspection, const ValueSet& values, Poison poison,
-                         std::optional<Tensors>& accepted) const {
-  if (inspection.failure) return {.failure = std::move(inspection.failure)};
-  if (inspection.outputs == accepted) return {};
-
-  Judgement judgement = judge_outputs(values.expected, inspection.outputs);
-  if (judgement.failure && options_.diagnose) {
-    std::string& cause = judgement.failure->likely_cause;
-    cause = plan_.find_unwritten(values.expected, inspection.outputs, poison);
-    if (cause.empty()) {
-      const Tensors seen = plan_.as_staged(*values.inputs, poison);
-      cause = likely_cause(*trial_->subject.workload,
-                           {trial_->subject.params, seen, trial_->profile, false, values.zero_mean}, values.expected,
-                           inspection.outputs);
-    }
-  }
-  if (judgement.failure) return judgement;
-  if (!accepted) {
-    accepted = std::move(inspection.outputs);
-    return judgement;
-  }
-  if (!kernel_->has(ULPGATE_DETERMINISTIC)) return {};
-  // Elements that the contract leaves open may hold either poison.
-  for (const auto& [name, first] : *accepted) {
-    const auto same_bits = Expectation::of_bits(first, values.expected.at(name).unspecified);
-    if (std::optional<Failure> changed = judge_output(name, same_bits, inspection.outputs.at(name)).failure) {
-      return {.failure =
-                  Failure{FailureKind::kNondeterministic,
-                          "the kernel is declared deterministic, but " + name + " differs from an earlier call's",
-                          changed->detail, "", changed->picture}};
-    }
-  }
-  return {};
-}
-
 Verdict check(Device& device, const Kernel& kernel, const Trial& trial, const std::string& config,
               const CheckOptions& options) {
-  return make_calls(device, kernel, trial, config, options, /*judges_each=*/true)();
+  return make_calls(device, kernel, trial, config, options, last_round(device, kernel, trial.subject), true)();
 }
 
 std::function<Verdict()> begin_check(Device& device, const Kernel& kernel, const Trial& trial,
                                      const std::string& config, const CheckOptions& options) {
-  return make_calls(device, kernel, trial, config, options, /*judges_each=*/false);
+  return make_calls(device, kernel, trial, config, options, last_round(device, kernel, trial.subject), false);
 }
 
 std::variant<Pass, Verdict> certify(Device& device, const Kernel& kernel, std::shared_ptr<const Trial> trial,

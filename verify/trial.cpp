@@ -41,6 +41,23 @@ ValueSet own_values(const Case& subject, const Profile& profile, bool all_output
   return modelled(subject, profile, own_inputs(subject), has_zero_mean_inputs(subject), all_outputs);
 }
 
+ValueSet family_values(const Case& subject, const Profile& profile, std::shared_ptr<const Tensors> generated) {
+  return modelled(subject, profile, std::move(generated), family_has_zero_mean(subject), /*all_outputs=*/false);
+}
+
+bool has_finite_inputs(const Case& subject, const Tensors& inputs) {
+  for (const TensorSpec& spec : subject.tensors()) {
+    if (!spec.is_input()) continue;
+    Tensor input = inputs.at(spec.name);
+    if (spec.padded) fill_padding(*spec.padded, input.bytes(), 0);
+    for (const ItemRange& junk : junk_bytes(spec, inputs)) {
+      std::ranges::fill(input.bytes().subspan(junk.begin, junk.end - junk.begin), 0);
+    }
+    if (!input.is_finite()) return false;
+  }
+  return true;
+}
+
 void Trial::require_room(const Case& subject) {
   const std::string what = "case " + quote(subject.name());
   const double span = MemoryPlan::span_bytes(subject.tensors());
@@ -59,8 +76,14 @@ void Trial::require_room(const Case& subject) {
 Trial::Trial(const Case& of_case, Profile of_profile) : subject(of_case), profile(std::move(of_profile)) {
   require_room(subject);
   values[0] = own_values(subject, profile, /*all_outputs=*/false);
-  values[1] = modelled(subject, profile, std::make_shared<const Tensors>(subject.generate(mix(~subject.seed))),
-                       family_has_zero_mean(subject), /*all_outputs=*/false);
+  values[1] = family_values(subject, profile, std::make_shared<const Tensors>(subject.generate(mix(~subject.seed))));
+}
+
+Trial Trial::without_expectations(const Case& subject) {
+  require_room(subject);
+  Trial trial(subject);
+  trial.values[0].inputs = own_inputs(subject);
+  return trial;
 }
 
 double Trial::needed_bytes(const TensorSpecs& specs) const {
@@ -74,18 +97,7 @@ double Trial::needed_flops() const {
 }
 
 bool Trial::is_finite() const {
-  for (const TensorSpec& spec : subject.tensors()) {
-    if (!spec.is_input()) continue;
-    for (const ValueSet& set : values) {
-      Tensor input = set.inputs->at(spec.name);
-      if (spec.padded) fill_padding(*spec.padded, input.bytes(), 0);
-      for (const ItemRange& junk : junk_bytes(spec, *set.inputs)) {
-        std::ranges::fill(input.bytes().subspan(junk.begin, junk.end - junk.begin), 0);
-      }
-      if (!input.is_finite()) return false;
-    }
-  }
-  return true;
+  return std::ranges::all_of(values, [&](const ValueSet& set) { return has_finite_inputs(subject, *set.inputs); });
 }
 
 }  // namespace ulpgate

@@ -123,6 +123,7 @@ hipError_t hipMemGetInfo(size_t* free, size_t* total) {
 hipError_t hipDeviceSynchronize() {
   return entry_point([] {
     forbid_in_capture();
+    finish_all_streams();
     runtime().synchronize();
   });
 }

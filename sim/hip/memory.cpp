@@ -68,9 +68,11 @@ struct Copy {
 void queue_copy(const Copy& copy, hipStream_t stream) {
   if (copy.width == 0 || copy.rows == 0) return;
   require(copy.width <= std::min(copy.to_pitch, copy.from_pitch));
-  copy.target();
-  copy.source();
+  const bool writes_pageable = copy.target().allocation == nullptr;
+  const bool reads_pageable = copy.source().allocation == nullptr;
   enqueue(stream, copy);
+  // The runtime is done with pageable memory when the call returns.
+  if (writes_pageable || reads_pageable) finish_stream(stream);
 }
 
 void copy_now(const Copy& copy) {
@@ -133,6 +135,7 @@ hipError_t hipMallocPitch(void** pointer, size_t* pitch, size_t width, size_t ro
 hipError_t hipFree(void* pointer) {
   return entry_point([&] {
     forbid_in_capture();
+    finish_all_streams();
     require(pointer == nullptr || memory().free(reinterpret_cast<uint64_t>(pointer)));
   });
 }

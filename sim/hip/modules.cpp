@@ -138,7 +138,10 @@ hipError_t hipModuleLoadDataEx(hipModule_t* module, const void* image, unsigned 
 }
 
 hipError_t hipModuleUnload(hipModule_t module) {
-  return entry_point([&] { state().modules.remove(module); });
+  return entry_point([&] {
+    finish_all_streams();
+    state().modules.remove(module);
+  });
 }
 
 hipError_t hipModuleGetFunction(hipFunction_t* function, hipModule_t module, const char* name) {

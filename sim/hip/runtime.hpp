@@ -1,4 +1,4 @@
-// The state behind the HIP entry points. Work runs when it is queued, unless its stream is being captured.
+// The state behind the HIP entry points. Work runs when it is queued, unless its stream is captured or held.
 #pragma once
 
 #include <hip/hip_runtime_api.h>
@@ -90,6 +90,11 @@ hipError_t entry_point(const Body& body) {
 
 // Runs the operation, or adds it to the stream's capture.
 void enqueue(hipStream_t stream, const Operation& operation);
+// As in sim/interface.h.
+void hold_streams(int32_t holds);
+// Run what is held: for one stream, with all that it waits for, or for every stream.
+void finish_stream(hipStream_t stream);
+void finish_all_streams();
 // For calls that no capture allows. It spoils a capture that is open.
 void forbid_in_capture();
 

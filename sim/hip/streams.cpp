@@ -1,4 +1,5 @@
 // Streams, events and captured graphs. A graph is the list of what was queued, which is one of its valid orders.
+#include <algorithm>
 #include <chrono>
 
 #include "sim/hip/runtime.hpp"
@@ -24,12 +25,38 @@ struct Member {
   Capture* capture() const { return joined && joined->is_open ? joined.get() : nullptr; }
 };
 
+struct Queue;
+
+// The point in a stream's held work at which `position` steps are done.
+struct Mark {
+  std::shared_ptr<Queue> queue{};
+  uint64_t position = 0;
+
+  bool is_reached() const;
+};
+
+struct Step {
+  Operation operation;  // empty for a wait
+  Mark awaited{};
+};
+
+struct Queue {
+  std::deque<Step> steps;
+  uint64_t done = 0;
+};
+
+bool Mark::is_reached() const { return !queue || queue->done >= position; }
+
 struct Stream : Member {
   unsigned flags = 0;
+  std::shared_ptr<Queue> held = std::make_shared<Queue>();
+
+  Mark end() const { return {held, held->done + held->steps.size()}; }
 };
 
 struct Event : Member {
   std::optional<std::chrono::steady_clock::time_point> time{};
+  Mark mark{};
 };
 
 struct State {
@@ -39,6 +66,8 @@ struct State {
   Handles<hipGraph_t, Graph> graphs;
   Handles<hipGraphExec_t, Graph> instances;
   std::vector<std::shared_ptr<Capture>> open_captures;
+  bool holds = false;
+  std::vector<Stream> busy;  // those that may hold work, which outlives its stream
 };
 
 State& state() {
@@ -56,7 +85,65 @@ Stream& find(hipStream_t stream) {
   throw HipError{error};
 }
 
+// One step for each stream that the mark waits for, and then one for its own. A wait points back in time, so this ends.
+void take_turn(const Mark& mark) {
+  if (mark.is_reached()) return;
+  Queue& queue = *mark.queue;
+  std::map<Queue*, Mark> awaited;
+  for (uint64_t i = 0; i < mark.position - queue.done; ++i) {
+    const Mark& other = queue.steps[i].awaited;
+    if (!other.is_reached()) awaited.try_emplace(other.queue.get(), other);
+  }
+  for (const auto& [key, other] : awaited) take_turn(other);
+  if (mark.is_reached() || !queue.steps.front().awaited.is_reached()) return;
+  const Operation operation = std::move(queue.steps.front().operation);
+  queue.steps.pop_front();
+  ++queue.done;
+  if (operation) operation();
+}
+
+void finish(const Mark& mark) {
+  while (!mark.is_reached()) take_turn(mark);
+}
+
+// Of the streams that have none of these flags.
+void finish_streams(unsigned flags) {
+  const auto has_work = [&](const Stream& stream) { return (stream.flags & flags) == 0 && !stream.held->steps.empty(); };
+  while (std::ranges::any_of(state().busy, has_work)) {
+    for (const Stream& stream : std::vector(state().busy)) {
+      if (has_work(stream)) take_turn(stream.end());
+    }
+  }
+  std::erase_if(state().busy, [](const Stream& stream) { return stream.held->steps.empty(); });
+}
+
+// The null stream is never held: it waits for every blocking stream.
+void hold_or_run(hipStream_t handle, Step step) {
+  if (state().holds && handle != nullptr) {
+    const Stream& stream = find(handle);
+    if (std::ranges::count(state().busy, stream.held, &Stream::held) == 0) state().busy.push_back(stream);
+    stream.held->steps.push_back(std::move(step));
+    return;
+  }
+  finish_streams(hipStreamNonBlocking);
+  finish(step.awaited);
+  if (step.operation) step.operation();
+}
+
 }  // namespace
+
+void ulpgate::sim::hold_streams(int32_t holds) {
+  static_cast<void>(entry_point([&] {
+    state().holds = holds != 0;
+    finish_all_streams();
+  }));
+}
+
+void ulpgate::sim::finish_stream(hipStream_t stream) {
+  stream == nullptr ? finish_streams(hipStreamNonBlocking) : finish(find(stream).end());
+}
+
+void ulpgate::sim::finish_all_streams() { finish_streams(0); }
 
 void ulpgate::sim::enqueue(hipStream_t stream, const Operation& operation) {
   if (Capture* capture = find(stream).capture()) {
@@ -67,7 +154,7 @@ void ulpgate::sim::enqueue(hipStream_t stream, const Operation& operation) {
   for (const auto& capture : state().open_captures) {
     if (stream == nullptr && capture->blocks_null_stream) spoil(*capture, hipErrorStreamCaptureImplicit);
   }
-  operation();
+  hold_or_run(stream, {operation});
 }
 
 void ulpgate::sim::forbid_in_capture() {
@@ -99,6 +186,7 @@ hipError_t hipStreamGetFlags(hipStream_t stream, unsigned* flags) {
 hipError_t hipStreamSynchronize(hipStream_t stream) {
   return entry_point([&] {
     if (Capture* capture = find(stream).capture()) spoil(*capture, hipErrorStreamCaptureUnsupported);
+    finish_stream(stream);
     runtime().synchronize();
   });
 }
@@ -115,6 +203,7 @@ hipError_t hipStreamWaitEvent(hipStream_t stream, hipEvent_t event, unsigned /*f
   return entry_point([&] {
     Stream& waiting = find(stream);
     if (state().events[event].capture() != nullptr) waiting.joined = state().events[event].joined;
+    if (waiting.capture() == nullptr) hold_or_run(stream, {nullptr, state().events[event].mark});
   });
 }
 
@@ -126,12 +215,16 @@ hipError_t hipEventDestroy(hipEvent_t event) {
   return entry_point([&] { state().events.remove(event); });
 }
 hipError_t hipEventRecord(hipEvent_t event, hipStream_t stream) {
-  return entry_point([&] { state().events[event] = {{find(stream).joined}, std::chrono::steady_clock::now()}; });
+  return entry_point([&] {
+    if (stream == nullptr) finish_stream(stream);
+    state().events[event] = {{find(stream).joined}, std::chrono::steady_clock::now(), find(stream).end()};
+  });
 }
 
 hipError_t hipEventSynchronize(hipEvent_t event) {
   return entry_point([&] {
     if (Capture* capture = state().events[event].capture()) spoil(*capture, hipErrorStreamCaptureUnsupported);
+    finish(state().events[event].mark);
     runtime().synchronize();
   });
 }

@@ -13,7 +13,7 @@ namespace ulpgate {
 namespace {
 
 // Keys that every operator has.
-std::vector<std::string> common_keys() { return {"values", "seed", "config", "version"}; }
+std::vector<std::string> common_keys() { return {"values", "seed", "config", "others", "version"}; }
 
 uint64_t parse_seed(const std::string& text) {
   uint64_t seed = 0;
@@ -22,6 +22,14 @@ uint64_t parse_seed(const std::string& text) {
     throw InputError("seed must be a whole number from 0 to 2^64 - 1, not " + quote(text));
   }
   return seed;
+}
+
+int64_t parse_others(const std::string& text) {
+  const int64_t count = parse_integer(text).value_or(-1);
+  if (count < 0 || count > kMostOtherCalls) {
+    throw InputError(fmt::format("others must be a whole number from 0 to {}, not {}", kMostOtherCalls, quote(text)));
+  }
+  return count;
 }
 
 // Splits at spaces, but not at those beside '=' or after ','. A comma that ends a field is dropped.
@@ -85,17 +93,18 @@ void expand_braces(const std::string& pattern, std::vector<std::string>& lines) 
 
 std::string Case::line() const {
   std::string sizes;
-  std::string others;
+  std::string rest;
   for (const ParamSpec* spec : contract().params_of(params)) {
     if (spec->kind == ParamSpec::Kind::kExtent) continue;
     const std::string& value = params.text(spec->name);
     const bool is_size = spec->kind == ParamSpec::Kind::kSize;
-    if (is_size || value != spec->default_value) (is_size ? sizes : others) += " " + spec->name + "=" + value;
+    if (is_size || value != spec->default_value) (is_size ? sizes : rest) += " " + spec->name + "=" + value;
   }
-  if (values != workload->families.front()) others += " values=" + values;
-  if (seed != 1) others += " seed=" + std::to_string(seed);
-  if (config != kAutoConfig) others += " config=" + config;
-  return contract().name + sizes + others;
+  if (values != workload->families.front()) rest += " values=" + values;
+  if (seed != 1) rest += " seed=" + std::to_string(seed);
+  if (config != kAutoConfig) rest += " config=" + config;
+  if (others > 0) rest += " others=" + std::to_string(others);
+  return contract().name + sizes + rest;
 }
 
 Tensors Case::generate(uint64_t values_seed) const {
@@ -157,6 +166,7 @@ Case make_case(std::string_view op, Params fields, Tensors* inputs) {
   }
   result.seed = parse_seed(take("seed", "1"));
   result.config = lowercase(take("config", kAutoConfig));
+  result.others = parse_others(take("others", "0"));
   result.params = inputs != nullptr ? result.contract().complete(fields, *inputs) : result.contract().complete(fields);
   if (inputs == nullptr) require_derived_extents(result);
   return result;

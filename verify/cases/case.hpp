@@ -11,6 +11,7 @@
 namespace ulpgate {
 
 inline constexpr int kCaseVersion = 1;
+inline constexpr int64_t kMostOtherCalls = 1024;
 inline constexpr std::string_view kAutoConfig = "auto";  // the kernel chooses
 inline constexpr std::string_view kEveryConfig = "all";  // one check for each, and for auto
 
@@ -23,6 +24,7 @@ struct Case {
   // Of a case file. Its family and seed then give only the second set of values.
   std::shared_ptr<const Tensors> stored_inputs{};
   std::string path{};
+  int64_t others = 0;  // calls of other sizes, which come before a check's last
 
   const Contract& contract() const { return workload->contract; }
   TensorSpecs tensors() const { return contract().tensors(params); }

@@ -76,6 +76,7 @@ void write_case_file(const std::filesystem::path& path, const Case& subject, con
                   .tensors = subject.stored_inputs ? *subject.stored_inputs : subject.generate(subject.seed)};
   for (const auto& [key, value] : subject.params.values()) file.metadata[key] = value;
   if (subject.config != kAutoConfig) file.metadata["config"] = printable(subject.config);
+  if (subject.others > 0) file.metadata["others"] = std::to_string(subject.others);
   if (!note.empty()) file.metadata["note"] = printable(note);
 
   const Expectations outputs =

@@ -58,6 +58,7 @@ class Device {
   std::vector<protocol::Finding> take_warnings();
   // As protocol::Work::reached, likewise.
   std::map<std::string, std::string> take_reached();
+  bool has_worker() const { return worker_ != nullptr; }
   // The next request goes to a new worker.
   void retire_worker() { worker_.reset(); }
 

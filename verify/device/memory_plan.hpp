@@ -45,6 +45,7 @@ class MemoryPlan {
   static double span_bytes(const TensorSpecs& specs);
 
   const protocol::Placement& placement() const { return placement_; }
+  uint64_t state_bytes() const { return options_.state_bytes; }
 
   // Once, before the first call. stage() leaves the state as the last call did.
   void clear_state(std::span<uint8_t> image) const;

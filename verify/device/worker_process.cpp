@@ -33,8 +33,14 @@ std::string describe_end(int status) {
 
 }  // namespace
 
+uint64_t secret_seed() {
+  uint64_t seed = 0;
+  if (getentropy(&seed, sizeof seed) != 0) throw std::system_error(errno, std::generic_category(), "cannot draw a seed");
+  return seed;
+}
+
 // posix_spawn, since a fork after OpenMP has started threads hangs.
-WorkerProcess::WorkerProcess(std::vector<std::string> command, int image_file) {
+WorkerProcess::WorkerProcess(std::vector<std::string> command, int image_file) : serials_(secret_seed()) {
   std::array<int, 2> ends{};
   if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {
     throw std::system_error(errno, std::generic_category(), "cannot make a socket for the worker");
@@ -63,8 +69,9 @@ WorkerProcess::~WorkerProcess() {
   if (pid_ != 0) stop(kGraceSeconds);
 }
 
-protocol::Reply WorkerProcess::ask(const protocol::Request& request, double timeout_seconds) {
+protocol::Reply WorkerProcess::ask(protocol::Request request, double timeout_seconds) {
   using protocol::Status;
+  request.serial = serials_.bits();
   protocol::Reply reply = protocol::send(socket_, request) ? protocol::receive_reply(socket_, timeout_seconds)
                                                            : protocol::Reply{.status = Status::kCrashed};
   if (reply.status == Status::kTimedOut) {
@@ -72,6 +79,9 @@ protocol::Reply WorkerProcess::ask(const protocol::Request& request, double time
     reply.message = fmt::format("no result within {:.3g} s", timeout_seconds);
   } else if (reply.status == Status::kCrashed) {
     reply.message = describe_end(stop(kGraceSeconds));
+  } else if (reply.serial != request.serial) {
+    stop(0);
+    return {.status = Status::kCrashed, .message = "something other than the worker wrote a reply"};
   }
   return reply;
 }

@@ -6,9 +6,13 @@
 #include <string>
 #include <vector>
 
+#include "verify/cases/random.hpp"
 #include "verify/worker/protocol.hpp"
 
 namespace ulpgate {
+
+// From the operating system, for what a kernel must not be able to foresee.
+uint64_t secret_seed();
 
 class WorkerProcess {
  public:
@@ -20,7 +24,7 @@ class WorkerProcess {
   ~WorkerProcess();
 
   // After kCrashed or kTimedOut the process is gone, and the message says how it ended.
-  protocol::Reply ask(const protocol::Request& request, double timeout_seconds);
+  protocol::Reply ask(protocol::Request request, double timeout_seconds);
 
  private:
   // Gives it `grace_seconds` to end by itself, then kills it. Returns its wait status.
@@ -28,6 +32,7 @@ class WorkerProcess {
 
   pid_t pid_ = 0;
   int socket_ = -1;
+  Random serials_;
 };
 
 }  // namespace ulpgate

@@ -22,6 +22,7 @@ enum class FailureKind : uint8_t {
   kDeviceFault,
   kCrash,
   kHang,
+  kTiming,  // a time that cannot be true
   // The simulator's findings.
   kOutOfBounds,
   kUndefinedData,

@@ -35,6 +35,7 @@ class Backend {
   virtual ~Backend() = default;
 
   virtual protocol::DeviceInfo info() const = 0;
+  // Everything below is queued on this.
   virtual void* stream() const = 0;
 
   // Aligned to 256 bytes, and of exactly this size as far as a sanitizer can tell.
@@ -44,11 +45,18 @@ class Backend {
   virtual void download(void* host, const void* device, uint64_t bytes) = 0;
   // Waits for the whole device, not for one stream.
   virtual void synchronize() = 0;
+  virtual void wait_for_stream() = 0;
+  // stream() is another while `second` is queued, and the two start together. The host takes them in turn.
+  virtual void side_by_side(const Launch& first, const Launch& second) = 0;
 
   // A graph of what `work` launches, which is not run here. Without graphs, `work` itself.
   virtual Launch capture(const Launch& work) = 0;
   // The microseconds that `work` takes. `lead_in` keeps the device busy while it is queued.
   virtual double time_us(const Launch& lead_in, const Launch& work) = 0;
+  // The same for the whole device: no stream starts before the clock does, and the clock waits for them all.
+  virtual double time_all_streams_us(const Launch& lead_in, const Launch& work) = 0;
+  // Undoes what a kernel may have done to keep its data in the cache.
+  virtual void unpin_cache() = 0;
   // Kernels that do nothing but read `bytes` from `data`, in several geometries. None on the host.
   virtual std::vector<Launch> readers(const void* data, uint64_t bytes) = 0;
 };

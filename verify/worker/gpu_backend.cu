@@ -1,6 +1,7 @@
 // The back end for NVIDIA Hopper GPUs as CUDA, and for AMD gfx950 GPUs and their simulator as HIP.
 #include <string>
 #include <type_traits>
+#include <utility>
 
 #include "verify/worker/backend.hpp"
 #include "verify/worker/gpu_runtime.cuh"
@@ -42,15 +43,18 @@ class GpuBackend final : public Backend {
     }
     check(GPU(SetDevice)(index), Status::kBadInput);
     check(GPU(StreamCreate)(&stream_), Status::kBadInput);
+    check(GPU(StreamCreate)(&other_stream_), Status::kBadInput);
+    check(GPU(EventCreateWithFlags)(&mark_, GPU(EventDisableTiming)));
     check(GPU(EventCreate)(&start_));
     check(GPU(EventCreate)(&stop_));
     sink_ = allocate(sizeof(uint32_t));
+    check(gpu::get_pinnable_bytes(&pinnable_bytes_));
   }
 
   protocol::DeviceInfo info() const override {
     return {properties_.name,         properties_.totalGlobalMem,
             gpu::kPeakFlopsPerSecond, /*has_graphs=*/true,
-            gpu::kColdBytes,          count_};
+            gpu::kColdBytes,          count_, gpu::kPeakBytesPerSecond};
   }
   void* stream() const override { return stream_; }
 
@@ -67,6 +71,21 @@ class GpuBackend final : public Backend {
     check(GPU(MemcpyAsync)(host, device, bytes, GPU(MemcpyDeviceToHost), stream_));
   }
   void synchronize() override { check(GPU(DeviceSynchronize)()); }
+  void wait_for_stream() override { check(GPU(StreamSynchronize)(stream_)); }
+
+  void side_by_side(const Launch& first, const Launch& second) override {
+    const auto make_wait = [this](GPU(Stream_t) waiting, GPU(Stream_t) awaited) {
+      check(GPU(EventRecord)(mark_, awaited));
+      check(GPU(StreamWaitEvent)(waiting, mark_, 0));
+    };
+    check(gpu::hold_up(stream_));
+    make_wait(other_stream_, stream_);
+    std::swap(stream_, other_stream_);
+    second();
+    std::swap(stream_, other_stream_);
+    first();
+    make_wait(stream_, other_stream_);
+  }
 
   Launch capture(const Launch& work) override {
     // In the global mode, a kernel that allocates or synchronizes fails here.
@@ -93,6 +112,16 @@ class GpuBackend final : public Backend {
     return milliseconds * 1000.0;
   }
 
+  double time_all_streams_us(const Launch& lead_in, const Launch& work) override {
+    return time_us(lead_in, [&] {
+      check(gpu::make_all_streams_wait(start_));
+      work();
+      check(gpu::wait_for_all_streams(stream_, mark_));
+    });
+  }
+
+  void unpin_cache() override { check(gpu::unpin_cache(stream_, pinnable_bytes_)); }
+
   std::vector<Launch> readers(const void* data, uint64_t bytes) override {
     return {reader<1>(256, data, bytes), reader<2>(256, data, bytes), reader<4>(512, data, bytes)};
   }
@@ -112,9 +141,12 @@ class GpuBackend final : public Backend {
   int count_ = 0;
   gpu::Properties properties_{};
   GPU(Stream_t) stream_ = nullptr;
+  GPU(Stream_t) other_stream_ = nullptr;
+  GPU(Event_t) mark_ = nullptr;
   GPU(Event_t) start_ = nullptr;
   GPU(Event_t) stop_ = nullptr;
   DeviceMemory sink_;
+  size_t pinnable_bytes_ = 0;  // of the cache, as the driver has it at first
 };
 
 }  // namespace

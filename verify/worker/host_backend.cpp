@@ -53,6 +53,11 @@ class HostBackend final : public Backend {
   void upload(void* device, const void* host, uint64_t bytes) override { std::memcpy(device, host, bytes); }
   void download(void* host, const void* device, uint64_t bytes) override { std::memcpy(host, device, bytes); }
   void synchronize() override {}
+  void wait_for_stream() override {}
+  void side_by_side(const Launch& first, const Launch& second) override {
+    second();
+    first();
+  }
 
   Launch capture(const Launch& work) override { return work; }
   double time_us(const Launch& /*lead_in*/, const Launch& work) override {
@@ -60,6 +65,8 @@ class HostBackend final : public Backend {
     work();
     return std::chrono::duration<double, std::micro>(std::chrono::steady_clock::now() - start).count();
   }
+  double time_all_streams_us(const Launch& lead_in, const Launch& work) override { return time_us(lead_in, work); }
+  void unpin_cache() override {}
   std::vector<Launch> readers(const void* /*data*/, uint64_t /*bytes*/) override { return {}; }
 };
 

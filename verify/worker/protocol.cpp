@@ -17,20 +17,21 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ScriptInfo, remarks, probe, repacks_weights)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(KernelInfo, library, name, op, target, profile, domain, assumptions, flags, configs,
                                    script)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(DeviceInfo, description, memory_bytes, peak_flops_per_second, has_graphs, cold_bytes,
-                                   count)
+                                   count, peak_bytes_per_second)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TensorInfo, name, format, shape, strides, is_weight, is_output)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Problem, kernel, config, params, tensors)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Address, allocation, offset)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Extent, image_offset, address, bytes)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Extent, image_offset, address, bytes, copy)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Placement, allocations, extents, copies, image_bytes)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Simulation, schedule, threads, harsh_sums, warns_on_lds)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Finding, kind, text, is_warning)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Traffic, loaded_bytes, stored_bytes)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Work, counts, buffers, reached)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CallRequest, copy, is_replay)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Request, verb, backend, simulator, device_index, libraries, problem, placement,
-                                   warm_up_seconds, floor_bytes, simulation)
+                                   warm_up_seconds, floor_bytes, simulation, calls, serial)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Reply, status, message, device, kernels, workspace_bytes, prepared_bytes,
-                                   state_bytes, kernel_us, floor_us, findings, work)
+                                   state_bytes, kernel_us, floor_us, findings, work, serial)
 
 namespace {
 

@@ -52,6 +52,7 @@ struct DeviceInfo {
   bool has_graphs = false;
   uint64_t cold_bytes = 0;  // timed calls rotate over this much, so that no cache holds their inputs
   int count = 1;            // of the GPUs that the runtime sees
+  double peak_bytes_per_second = 0;  // of the fastest part of its kind
 };
 
 struct TensorInfo {
@@ -81,6 +82,7 @@ struct Extent {
   uint64_t image_offset = 0;
   Address address;
   uint64_t bytes = 0;
+  size_t copy = 0;
 };
 
 struct Placement {
@@ -119,12 +121,20 @@ struct Work {
 };
 
 enum class Verb : uint8_t {
-  kOpen,    // load the back end and the libraries
-  kPlan,    // ask the kernel for its plan; the problem stays current
-  kPlace,   // allocate; the placement stays current
-  kRun,     // upload, prepare, run, download
-  kReplay,  // the same, but capture the run before the upload and launch the graph after it
-  kTime,    // upload, prepare, time the runs on all copies, download
+  kOpen,      // load the back end and the libraries
+  kPlan,      // ask the kernel for its plan; the problem stays current
+  kPlace,     // allocate; the placement stays current
+  kRun,       // upload, prepare, make the calls, download
+  kSetAside,  // capture the calls that are replays, and keep the problem and its memory while others are current
+  kTakeUp,    // make that problem current again
+  kTime,      // upload, prepare, time the runs on all copies, download
+  kReload,    // after kTime: upload and prepare again
+  kAudit,     // after kReload: time one more round, download
+};
+
+struct CallRequest {
+  size_t copy = 0;
+  bool is_replay = false;  // of a graph that is captured before the upload
 };
 
 struct Request {
@@ -138,6 +148,8 @@ struct Request {
   double warm_up_seconds = 0;
   uint64_t floor_bytes = 0;
   Simulation simulation{};
+  std::vector<CallRequest> calls{{}};  // one, or two that may run side by side
+  uint64_t serial = 0;                 // random; the reply repeats it
 };
 
 enum class Status : uint8_t {
@@ -166,6 +178,7 @@ struct Reply {
   std::vector<double> floor_us{};
   std::vector<Finding> findings{};
   Work work{};
+  uint64_t serial = 0;
 };
 
 // False if the other side is gone.

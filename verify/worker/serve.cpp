@@ -36,7 +36,9 @@ int ulpgate::ulpgate_serve(const ScriptHost* host) try {
 
   Server server(host);
   while (auto request = ulpgate::protocol::receive_request(ulpgate::protocol::kSocketFd)) {
-    const Reply reply = answer(server, std::move(*request));
+    const uint64_t serial = request->serial;
+    Reply reply = answer(server, std::move(*request));
+    reply.serial = serial;
     std::fflush(stdout);
     if (!ulpgate::protocol::send(ulpgate::protocol::kSocketFd, reply)) break;
   }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 #include "verify/worker/call.hpp"
 
@@ -30,18 +31,29 @@ Reply Server::serve(protocol::Request request) {
     case Verb::kOpen:
       return open(request);
     case Verb::kPlan:
-      problem_ = std::move(request.problem);
+      rotation_ = {};
+      current_.problem = std::move(request.problem);
       return plan();
     case Verb::kPlace:
-      placement_ = std::move(request.placement);
+      current_.placement = std::move(request.placement);
       place();
       break;
     case Verb::kRun:
-    case Verb::kReplay:
-      return simulator_ ? simulate(request.simulation, request.verb == Verb::kReplay)
-                        : run(request.verb == Verb::kReplay);
+      return simulator_ ? simulate(request) : run(request.calls);
+    case Verb::kSetAside:
+      set_aside(request.calls.back());
+      break;
+    case Verb::kTakeUp:
+      current_ = std::exchange(aside_, {});
+      image_ = mapping_.map(protocol::kImageFd, current_.placement.image_bytes);
+      break;
     case Verb::kTime:
       return time(request.warm_up_seconds, request.floor_bytes);
+    case Verb::kReload:
+      reload();
+      break;
+    case Verb::kAudit:
+      return audit();
   }
   return {};
 }
@@ -61,7 +73,7 @@ Reply Server::open(const protocol::Request& request) {
 
 Reply Server::plan() const {
   ulpgate_plan plan{};
-  if (kernel().plan != nullptr && kernel().plan(Call(problem_, {}, backend_->stream()).get(), &plan) != 0) {
+  if (kernel().plan != nullptr && kernel().plan(Call(current_.problem, {}, backend_->stream()).get(), &plan) != 0) {
     return {.status = Status::kRefused, .message = {plan.refusal, strnlen(plan.refusal, sizeof plan.refusal)}};
   }
   return {
@@ -69,72 +81,80 @@ Reply Server::plan() const {
 }
 
 void Server::place() {
-  image_ = mapping_.map(protocol::kImageFd, placement_.image_bytes);
-  const std::vector<uint64_t>& sizes = placement_.allocations;
+  image_ = mapping_.map(protocol::kImageFd, current_.placement.image_bytes);
+  current_.graph = nullptr;
+  const std::vector<uint64_t>& sizes = current_.placement.allocations;
   const bool is_arena = sizes.size() == 1;
-  if (is_arena && sizes[0] <= arena_bytes_) return;
-  allocations_.clear();
-  arena_bytes_ = 0;
+  if (is_arena && sizes[0] <= current_.arena_bytes) return;
+  current_.allocations.clear();
+  current_.arena_bytes = 0;
   for (const uint64_t bytes : sizes) {
     const uint64_t wanted = is_arena ? std::max(bytes, kLeastArenaBytes) : bytes;
-    allocations_.push_back(wanted > 0 ? backend_->allocate(wanted) : nullptr);
-    if (is_arena) arena_bytes_ = wanted;
+    current_.allocations.push_back(wanted > 0 ? backend_->allocate(wanted) : nullptr);
+    if (is_arena) current_.arena_bytes = wanted;
   }
 }
 
-uint8_t* Server::pointer(protocol::Address address) const {
-  return allocations_.at(address.allocation).get() + address.offset;
+void Server::set_aside(const protocol::CallRequest& call) {
+  work_of(call);  // for its capture
+  aside_ = std::exchange(current_, {});
 }
 
-std::vector<void*> Server::buffers(size_t copy) const {
+uint8_t* Server::pointer(protocol::Address address) const {
+  return current_.allocations.at(address.allocation).get() + address.offset;
+}
+
+std::vector<void*> Server::buffers(size_t copy, size_t scratch) const {
   std::vector<void*> pointers;
-  for (const protocol::Address address : placement_.copies.at(copy)) pointers.push_back(pointer(address));
-  // Calls never overlap, so all copies use one workspace and one state, as the layers of a server do.
-  for (const size_t shared : {problem_.tensors.size(), problem_.tensors.size() + 2}) {
-    pointers.at(shared) = pointer(placement_.copies[0].at(shared));
+  for (const protocol::Address address : current_.placement.copies.at(copy)) pointers.push_back(pointer(address));
+  const size_t workspace = current_.problem.tensors.size();
+  for (const size_t index : {workspace, workspace + 2}) {
+    pointers.at(index) = pointer(current_.placement.copies.at(scratch).at(index));
   }
   return pointers;
 }
 
-void Server::upload_and_prepare() {
-  for (const protocol::Extent& extent : placement_.extents) {
+std::span<const protocol::Extent> Server::extents(size_t copy) const {
+  return std::ranges::equal_range(current_.placement.extents, copy, {}, &protocol::Extent::copy);
+}
+
+void Server::upload_and_prepare(size_t copy, size_t scratch) {
+  for (const protocol::Extent& extent : extents(copy)) {
     backend_->upload(pointer(extent.address), &image_[extent.image_offset], extent.bytes);
   }
-  backend_->synchronize();
   // Poison stands for undefined data: in the outputs, the workspace and the prepared weights.
   // A script also writes with the CPU, which the simulator does not see.
-  const auto& tensors = problem_.tensors;
-  set_defined(std::ranges::find_if(tensors, &protocol::TensorInfo::is_output) - tensors.begin(), tensors.size() + 2,
-              script() != nullptr);
+  const auto& tensors = current_.problem.tensors;
+  set_defined(copy, std::ranges::find_if(tensors, &protocol::TensorInfo::is_output) - tensors.begin(),
+              tensors.size() + 2, script() != nullptr);
   if (kernel().prepare == nullptr) return;
-  for (size_t copy = 0; copy < placement_.copies.size(); ++copy) {
-    // Untimed work sees the weights only.
-    std::vector<void*> weights = buffers(copy);
-    for (size_t i = 0; i < problem_.tensors.size(); ++i) {
-      if (!problem_.tensors[i].is_weight) weights[i] = nullptr;
-    }
-    require_success(kernel().prepare(Call(problem_, weights, backend_->stream()).get()), "prepare");
+  // Untimed work sees the weights only.
+  std::vector<void*> weights = buffers(copy, scratch);
+  for (size_t i = 0; i < tensors.size(); ++i) {
+    if (!tensors[i].is_weight) weights[i] = nullptr;
   }
-  backend_->synchronize();
+  require_success(kernel().prepare(Call(current_.problem, weights, backend_->stream()).get()), "prepare");
 }
 
 // On the simulator each buffer is an allocation of its own.
-void Server::set_defined(size_t first_buffer, size_t end_buffer, bool is_defined) const {
+void Server::set_defined(size_t copy, size_t first_buffer, size_t end_buffer, bool is_defined) const {
   if (!simulator_) return;
-  for (const protocol::Extent& extent : placement_.extents) {
-    if (extent.address.allocation < first_buffer || extent.address.allocation >= end_buffer) continue;
+  backend_->wait_for_stream();
+  for (const protocol::Extent& extent : extents(copy)) {
+    const size_t buffer = extent.address.allocation - current_.placement.copies[copy].front().allocation;
+    if (buffer < first_buffer || buffer >= end_buffer) continue;
     simulator_->set_defined(pointer(extent.address), extent.bytes, is_defined);
   }
 }
 
-void Server::download() {
-  backend_->synchronize();
+// It waits for no other stream: work that the kernel has not joined to its own is missing from the outputs.
+void Server::download(size_t copy) {
   // Undefined data is a finding in an output or the state, but not in the two buffers between them.
-  set_defined(problem_.tensors.size(), problem_.tensors.size() + 2, true);
-  for (const protocol::Extent& extent : placement_.extents) {
+  const size_t workspace = current_.problem.tensors.size();
+  set_defined(copy, workspace, workspace + 2, true);
+  for (const protocol::Extent& extent : extents(copy)) {
     backend_->download(&image_[extent.image_offset], pointer(extent.address), extent.bytes);
   }
-  backend_->synchronize();
 }
 
 void Server::require_success(int status, const char* callback) const {
@@ -149,29 +169,47 @@ void Server::require_success(int status, const char* callback) const {
   throw WorkerError(Status::kException, message);
 }
 
-void Server::launch(size_t copy, const std::function<void(const Launch&)>& around_run) const {
-  const Call call(problem_, buffers(copy), backend_->stream());
+void Server::launch(size_t copy, size_t scratch, const std::function<void(const Launch&)>& around_run) const {
+  const Call call(current_.problem, buffers(copy, scratch), backend_->stream());
   const Launch run = [&] { require_success(kernel().run(call.get()), "run"); };
-  if (script() != nullptr) require_success(script()->before(call.get(), roles_of(problem_).c_str()), "run");
+  if (script() != nullptr) require_success(script()->before(call.get(), roles_of(current_.problem).c_str()), "run");
   around_run ? around_run(run) : run();
   if (script() != nullptr) require_success(script()->after(call.get()), "run");
 }
 
-Reply Server::run(bool through_graph) {
-  const Launch direct = [this] { launch(0); };
-  const Launch work = through_graph ? backend_->capture(direct) : direct;
-  upload_and_prepare();
-  if (simulator_) simulator_->take_work(buffers(0));  // prepare is not counted
-  work();
-  download();
-  return {.work = simulator_ ? simulator_->take_work(buffers(0)) : protocol::Work{}};
+Launch Server::work_of(const protocol::CallRequest& call) {
+  Launch direct = [this, copy = call.copy] { launch(copy, copy); };
+  if (!call.is_replay) return direct;
+  if (!current_.graph) current_.graph = backend_->capture(direct);
+  return current_.graph;
 }
 
-Reply Server::simulate(const protocol::Simulation& simulation, bool through_graph) {
-  simulator_->configure(simulation);
+Reply Server::run(const std::vector<protocol::CallRequest>& calls) {
+  std::vector<Launch> works;
+  works.reserve(calls.size());
+  for (const protocol::CallRequest& call : calls) works.push_back(work_of(call));
+  for (const protocol::CallRequest& call : calls) upload_and_prepare(call.copy, call.copy);
+  if (simulator_) {
+    backend_->wait_for_stream();
+    simulator_->take_work(buffers(0, 0));  // prepare is not counted
+  }
+  // A script has no workspace but its own globals, so its calls must not overlap.
+  if (works.size() == 2 && script() == nullptr) {
+    backend_->side_by_side(works[1], works[0]);
+  } else {
+    for (const Launch& work : works) work();
+  }
+  for (const protocol::CallRequest& call : calls) download(call.copy);
+  backend_->synchronize();
+  return {.work = simulator_ ? simulator_->take_work(buffers(0, 0)) : protocol::Work{}};
+}
+
+Reply Server::simulate(const protocol::Request& request) {
+  simulator_->configure(request.simulation);
+  simulator_->hold_streams(script() == nullptr);  // a script reads its tensors with the CPU, and waits for nothing
   Reply reply;
   try {
-    reply = run(through_graph);
+    reply = run(request.calls);
   } catch (const WorkerError& error) {
     reply = {.status = error.status(), .message = error.what()};
   }

@@ -18,6 +18,7 @@ class Simulator {
   void set_defined(const void* data, uint64_t bytes, bool is_defined) const {
     api_->set_defined(data, bytes, is_defined ? 1 : 0);
   }
+  void hold_streams(bool holds) const { api_->hold_streams(holds ? 1 : 0); }
 
   // Each gives what has gathered since it was last called.
   std::vector<protocol::Finding> take_findings() const;
