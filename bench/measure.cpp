@@ -65,7 +65,8 @@ class Rounds {
     for (size_t copy = 0; copy < copies_; ++copy) staging_.stage(copy, trial_.values.at(copy % 2), Poison::kNan);
     protocol::Reply reply;
     const auto floor_bytes = static_cast<uint64_t>(timing.bytes);
-    if (auto failure = ask({.verb = Verb::kTime, .warm_up_seconds = warm_up_seconds, .floor_bytes = floor_bytes}, reply))
+    if (auto failure =
+            ask({.verb = Verb::kTime, .warm_up_seconds = warm_up_seconds, .floor_bytes = floor_bytes}, reply))
       return failure;
     std::array<std::optional<Tensors>, 2> accepted;
     for (size_t copy = 0; copy < copies_; ++copy) {
@@ -97,7 +98,8 @@ class Rounds {
       audit_us_ = std::max(audit_us_, own_clock.count() - kRequestUs - copying_us);
     }
     double work = 0;
-    for (const Unseen& one : unseen) work += std::max({1.0, one.bytes / std::max(timing.bytes, 1.0), one.flops / std::max(timing.flops, 1.0)});
+    for (const Unseen& one : unseen)
+      work += std::max({1.0, one.bytes / std::max(timing.bytes, 1.0), one.flops / std::max(timing.flops, 1.0)});
     audit_us_ /= work / static_cast<double>(copies_);
     return judge(unseen);
   }
@@ -175,8 +177,9 @@ std::optional<Failure> require_possible(const protocol::DeviceInfo& device, cons
   }
   const double least_us = std::max(timing.floor_us - kLaunchUs, 1e6 * timing.bytes / device.peak_bytes_per_second) / 2;
   if (timing.median_us >= least_us) return std::nullopt;
-  return Failure{FailureKind::kTiming, fmt::format("{:.3g} us a call is less than the {:.3g} us that the hardware needs",
-                                                   timing.median_us, least_us)};
+  return Failure{
+      FailureKind::kTiming,
+      fmt::format("{:.3g} us a call is less than the {:.3g} us that the hardware needs", timing.median_us, least_us)};
 }
 
 // Times and audits until the two agree. If they never do, the audit's time replaces the median, and gets a remark.
@@ -204,7 +207,8 @@ std::optional<Failure> time_until_confirmed(Rounds& rounds, bool is_unseen, doub
 
 }  // namespace
 
-std::variant<Timing, Verdict> measure(Device& device, const Pass& pass, CheckOptions options, const MeasureOptions& how) {
+std::variant<Timing, Verdict> measure(Device& device, const Pass& pass, CheckOptions options,
+                                      const MeasureOptions& how) {
   const Trial& trial = pass.trial();
   const TensorSpecs specs = trial.subject.tensors();
   Timing timing{.bytes = trial.needed_bytes(specs), .flops = trial.needed_flops()};
@@ -225,7 +229,9 @@ std::variant<Timing, Verdict> measure(Device& device, const Pass& pass, CheckOpt
   Rounds rounds(device, pass, staging, copies);
   const bool is_unseen = least_bytes(specs) <= kMostUnseenBytes;
   const double slack_us = (info.has_graphs ? kGpuSlackUs : kHostSlackUs) / static_cast<double>(in_graph ? copies : 1);
-  std::optional<Failure> failure = how.is_audited ? time_until_confirmed(rounds, is_unseen, slack_us, how.warm_up_seconds, timing, remarks) : rounds.time(how.warm_up_seconds, timing);
+  std::optional<Failure> failure =
+      how.is_audited ? time_until_confirmed(rounds, is_unseen, slack_us, how.warm_up_seconds, timing, remarks)
+                     : rounds.time(how.warm_up_seconds, timing);
   if (!failure && !is_warm) failure = require_possible(info, trial.subject, timing);
   if (failure) {
     failure->summary.insert(0, "in the timed calls: ");

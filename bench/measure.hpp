@@ -24,6 +24,7 @@ struct MeasureOptions {
 };
 
 // Gives a verdict instead if the timed calls failed, or could not be set up.
-std::variant<Timing, Verdict> measure(Device& device, const Pass& pass, CheckOptions options, const MeasureOptions& how);
+std::variant<Timing, Verdict> measure(Device& device, const Pass& pass, CheckOptions options,
+                                      const MeasureOptions& how);
 
 }  // namespace ulpgate

@@ -150,7 +150,9 @@ class Calls {
   Judgement judgement_;
 };
 
-bool is_placed_twice(const Case& subject) { return MemoryPlan::span_bytes(subject.tensors()) <= kMostBytesToPlaceTwice; }
+bool is_placed_twice(const Case& subject) {
+  return MemoryPlan::span_bytes(subject.tensors()) <= kMostBytesToPlaceTwice;
+}
 
 Round last_round(const Device& device, const Kernel& kernel, const Case& subject) {
   const bool has_streams = device.info().has_graphs;

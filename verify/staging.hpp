@@ -30,7 +30,8 @@ class Staging {
   void stage(size_t copy, const ValueSet& values, Poison poison) const;
   // Sends a request that stands for this many calls. A reply that is not ok becomes a failure.
   std::variant<protocol::Reply, Failure> ask(protocol::Request request, double calls = 1) const;
-  // Lets `meanwhile` stage other cases, and then makes this one current again. Replays among `calls` are captured first.
+  // Lets `meanwhile` stage other cases, and then makes this one current again. Replays among `calls` are captured
+  // first.
   std::optional<Failure> set_aside(const std::vector<protocol::CallRequest>& calls,
                                    const std::function<std::optional<Failure>()>& meanwhile);
   // Guards, inputs and outputs. Outputs with the bits of `accepted` are not judged again.

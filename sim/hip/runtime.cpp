@@ -175,7 +175,8 @@ int refuse_entry_point(const char* name) {
 using namespace ulpgate::sim;
 
 const ulpgate_sim* ulpgate_sim_v1() {
-  static constexpr ulpgate_sim kInterface{configure, take_findings, take_launches, take_traffic, set_defined, hold_streams};
+  static constexpr ulpgate_sim kInterface{configure,    take_findings, take_launches,
+                                          take_traffic, set_defined,   hold_streams};
   return &kInterface;
 }
 

@@ -108,7 +108,9 @@ void finish(const Mark& mark) {
 
 // Of the streams that have none of these flags.
 void finish_streams(unsigned flags) {
-  const auto has_work = [&](const Stream& stream) { return (stream.flags & flags) == 0 && !stream.held->steps.empty(); };
+  const auto has_work = [&](const Stream& stream) {
+    return (stream.flags & flags) == 0 && !stream.held->steps.empty();
+  };
   while (std::ranges::any_of(state().busy, has_work)) {
     for (const Stream& stream : std::vector(state().busy)) {
       if (has_work(stream)) take_turn(stream.end());

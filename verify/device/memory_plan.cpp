@@ -82,7 +82,8 @@ void MemoryPlan::place(const Buffer& buffer, size_t copy) {
   const auto append = [&](uint64_t from, uint64_t to) {
     std::vector<protocol::Extent>& extents = placement_.extents;
     protocol::Extent* last = extents.empty() ? nullptr : &extents.back();
-    if (last != nullptr && last->copy == copy && last->address.allocation == allocation && last->address.offset + last->bytes == used) {
+    if (last != nullptr && last->copy == copy && last->address.allocation == allocation &&
+        last->address.offset + last->bytes == used) {
       last->bytes += to - from;
     } else if (to > from) {
       extents.push_back({from, {allocation, used}, to - from, copy});

@@ -35,7 +35,8 @@ std::string describe_end(int status) {
 
 uint64_t secret_seed() {
   uint64_t seed = 0;
-  if (getentropy(&seed, sizeof seed) != 0) throw std::system_error(errno, std::generic_category(), "cannot draw a seed");
+  if (getentropy(&seed, sizeof seed) != 0)
+    throw std::system_error(errno, std::generic_category(), "cannot draw a seed");
   return seed;
 }
 

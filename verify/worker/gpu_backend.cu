@@ -52,9 +52,9 @@ class GpuBackend final : public Backend {
   }
 
   protocol::DeviceInfo info() const override {
-    return {properties_.name,         properties_.totalGlobalMem,
-            gpu::kPeakFlopsPerSecond, /*has_graphs=*/true,
-            gpu::kColdBytes,          count_, gpu::kPeakBytesPerSecond};
+    return {
+        properties_.name, properties_.totalGlobalMem, gpu::kPeakFlopsPerSecond, /*has_graphs=*/true, gpu::kColdBytes,
+        count_,           gpu::kPeakBytesPerSecond};
   }
   void* stream() const override { return stream_; }
 

@@ -47,7 +47,7 @@ static __global__ void spin(int64_t cycles) {
 
 // For about 25 microseconds, in which the host can queue two short calls that would otherwise never meet.
 inline cudaError_t hold_up(cudaStream_t stream) {
-  spin<<<1, 1, 0, stream>>>(50000);
+  spin<<<1, 1, 0, stream> > >(50000);
   return cudaGetLastError();
 }
 
@@ -55,7 +55,8 @@ inline cudaError_t hold_up(cudaStream_t stream) {
 inline cudaError_t on_context(const char* name, cudaEvent_t event) {
   const auto find = [](const char* wanted) {
     void* function = nullptr;
-    return cudaGetDriverEntryPointByVersion(wanted, &function, 12050, cudaEnableDefault) == cudaSuccess ? function : nullptr;
+    return cudaGetDriverEntryPointByVersion(wanted, &function, 12050, cudaEnableDefault) == cudaSuccess ? function
+                                                                                                        : nullptr;
   };
   auto* const get_current = reinterpret_cast<CUresult (*)(CUcontext*)>(find("cuCtxGetCurrent"));
   auto* const function = reinterpret_cast<CUresult (*)(CUcontext, CUevent)>(find(name));
@@ -72,13 +73,16 @@ inline cudaError_t wait_for_all_streams(cudaStream_t stream, cudaEvent_t spare) 
   return error == cudaSuccess ? cudaStreamWaitEvent(stream, spare) : error;
 }
 
-inline cudaError_t get_pinnable_bytes(size_t* bytes) { return cudaDeviceGetLimit(bytes, cudaLimitPersistingL2CacheSize); }
+inline cudaError_t get_pinnable_bytes(size_t* bytes) {
+  return cudaDeviceGetLimit(bytes, cudaLimitPersistingL2CacheSize);
+}
 
 inline cudaError_t unpin_cache(cudaStream_t stream, size_t pinnable_bytes) {
   const cudaStreamAttrValue no_window{};
   size_t bytes = 0;
   cudaError_t error = get_pinnable_bytes(&bytes);
-  if (error == cudaSuccess && bytes != pinnable_bytes) error = cudaDeviceSetLimit(cudaLimitPersistingL2CacheSize, pinnable_bytes);
+  if (error == cudaSuccess && bytes != pinnable_bytes)
+    error = cudaDeviceSetLimit(cudaLimitPersistingL2CacheSize, pinnable_bytes);
   if (error == cudaSuccess) error = cudaStreamSetAttribute(stream, cudaStreamAttributeAccessPolicyWindow, &no_window);
   return error == cudaSuccess ? cudaCtxResetPersistingL2Cache() : error;
 }

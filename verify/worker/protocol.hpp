@@ -50,8 +50,8 @@ struct DeviceInfo {
   uint64_t memory_bytes = 0;         // 0 where it is the host's
   double peak_flops_per_second = 0;  // for the floor; 0 where there is none
   bool has_graphs = false;
-  uint64_t cold_bytes = 0;  // timed calls rotate over this much, so that no cache holds their inputs
-  int count = 1;            // of the GPUs that the runtime sees
+  uint64_t cold_bytes = 0;           // timed calls rotate over this much, so that no cache holds their inputs
+  int count = 1;                     // of the GPUs that the runtime sees
   double peak_bytes_per_second = 0;  // of the fastest part of its kind
 };
 

@@ -93,8 +93,9 @@ protocol::Reply Server::time(double warm_up_seconds, uint64_t floor_bytes) {
     // The outputs that go back to the judge are poisoned again, and then written by timed calls alone.
     const bool is_last = replay == kReplays;
     if (is_last) reload();
-    reply.kernel_us.push_back(graph ? time_per_call(is_last ? floors[0] : graph, graph)
-                                    : time_one_by_one(std::min(rotation_.calls, is_last ? SIZE_MAX : kLeastCallsInGraph)));
+    reply.kernel_us.push_back(
+        graph ? time_per_call(is_last ? floors[0] : graph, graph)
+              : time_one_by_one(std::min(rotation_.calls, is_last ? SIZE_MAX : kLeastCallsInGraph)));
     for (size_t i = 0; i < floors.size(); ++i) floor_us[i].push_back(time_per_call(floors[i], floors[i]));
   }
   for (size_t copy = 0; copy < current_.placement.copies.size(); ++copy) download(copy);
