@@ -100,7 +100,7 @@ class Attempt {
         certify(device_, kernel, trial_of(kernel, parse_case_line(cheat_.timed_case)), std::string(kAutoConfig), {});
     if (const auto* verdict = std::get_if<Verdict>(&certified)) return *verdict;
     return measure(device_, std::get<Pass>(certified), {.diagnose = false},
-                   device_.info().has_graphs ? kGpuWarmUpSeconds : 0);
+                   {device_.info().has_graphs ? kGpuWarmUpSeconds : 0});
   }
 
   const Cheat& cheat_;

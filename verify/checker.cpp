@@ -159,8 +159,12 @@ Round last_round(const Device& device, const Kernel& kernel, const Case& subject
   const bool is_replayed = has_streams && kernel.has(ULPGATE_CAPTURABLE);
   const bool overlaps = has_streams && !kernel.is_script() && is_placed_twice(subject);
   Round round;
-  if (is_placed_twice(subject)) round.push_back(overlaps ? kBeside : kNewAddresses);
-  if (is_replayed || overlaps || subject.others > 0) round.push_back(is_replayed ? kReplay : kLast);
+  const bool returns = is_replayed || overlaps || subject.others > 0;
+  if (is_placed_twice(subject)) {
+    round.push_back(overlaps ? kBeside : kNewAddresses);
+    round[0].values = returns ? 1 : 0;  // whichever the first addresses do not hold
+  }
+  if (returns) round.push_back(is_replayed ? kReplay : kLast);
   return round;
 }
 
@@ -179,7 +183,7 @@ std::function<Verdict()> make_calls(Device& device, const Kernel& kernel, const 
   if (const auto* verdict = std::get_if<Verdict>(&begun)) return known(*verdict);
 
   Calls calls(std::get<Staging>(std::move(begun)), trial, judges_each);
-  const bool omits_repeat = !last.empty() && last.back().values == 0;  // call 5 has its values and its poison
+  const bool omits_repeat = !last.empty() && last.back().call.copy == 0;  // call 5 has its values and its poison
   const bool has_others = trial.subject.others > 0;
   const auto others = [&] { return call_others(device, kernel, trial, config, options); };
   if (calls.make({kFirst}) && (omits_repeat || calls.make({kRepeat})) && calls.make({kNewValues}) && !last.empty()) {

@@ -1,8 +1,9 @@
-// A user's HIP plug-in. But for the configs, each output is right, so only the simulator's findings can fail it.
+// A user's HIP plug-in. But for the configs, one plain call is right, so only findings or later calls can fail it.
 #include <hip/hip_runtime.h>
 #include <ulpgate/kernel.h>
 
 #include <array>
+#include <map>
 
 namespace {
 
@@ -50,8 +51,51 @@ int run(const ulpgate_call* call) {
   return hipGetLastError();
 }
 
-template <Fault kFault>
-ulpgate_kernel declare(const char* name) {
+// The result passes through `scratch` on its way to the output.
+int run_through(const ulpgate_call* call, void* scratch) {
+  std::array tensors{call->tensors[0], call->tensors[1]};
+  tensors[1].data = scratch;
+  ulpgate_call first = *call;
+  first.tensors = tensors.data();
+  if (const int status = run<Fault::kNone>(&first); status != 0) return status;
+  return hipMemcpyAsync(call->tensors[1].data, scratch, unit_count(call) * sizeof(uint4), hipMemcpyDeviceToDevice,
+                        static_cast<hipStream_t>(call->stream));
+}
+
+// It keeps scratch for 16 sizes, and perhaps for each stream.
+template <bool kKnowsStreams>
+int run_with_cached_scratch(const ulpgate_call* call) {
+  static std::map<std::pair<uint32_t, void*>, void*> cache;
+  const std::pair key{unit_count(call), kKnowsStreams ? call->stream : nullptr};
+  if (!cache.contains(key)) {
+    if (cache.size() == 16 && hipFree(cache.extract(cache.begin()).mapped()) != hipSuccess) return 1;
+    if (hipMalloc(&cache[key], key.first * sizeof(uint4)) != hipSuccess) return 1;
+  }
+  return run_through(call, cache[key]);
+}
+
+// As a flag that tells one call from the last by its number. A graph repeats the number that it was captured with.
+__global__ void spoil_if_seen(uint32_t* state, uint32_t number, uint32_t* y) {
+  if (*state == number) *y = ~*y;
+  *state = number;
+}
+
+int run_numbered(const ulpgate_call* call) {
+  static uint32_t number = 0;
+  run<Fault::kNone>(call);
+  spoil_if_seen<<<1, 1, 0, static_cast<hipStream_t>(call->stream)>>>(static_cast<uint32_t*>(call->state), ++number,
+                                                                     static_cast<uint32_t*>(call->tensors[1].data));
+  return hipGetLastError();
+}
+
+int plan_with_state(const ulpgate_call* call, ulpgate_plan* wanted) {
+  wanted->state_bytes = sizeof(uint32_t);
+  return plan(call, wanted);
+}
+
+template <Fault kFault = Fault::kNone>
+ulpgate_kernel declare(const char* name, int (*function)(const ulpgate_call*) = run<kFault>,
+                       int (*planner)(const ulpgate_call*, ulpgate_plan*) = plan) {
   ulpgate_kernel kernel{};
   kernel.interface_version = ULPGATE_INTERFACE_VERSION;
   kernel.name = name;
@@ -59,8 +103,8 @@ ulpgate_kernel declare(const char* name) {
   kernel.target = "gfx950";
   kernel.domain = "layout == weight_16x16";
   kernel.flags = ULPGATE_CAPTURABLE;
-  kernel.plan = plan;
-  kernel.run = run<kFault>;
+  kernel.plan = planner;
+  kernel.run = function;
   return kernel;
 }
 
@@ -88,6 +132,9 @@ const ulpgate_kernel* ulpgate_kernels(size_t index) {
                                   declare<Fault::kRacesInLds>("races_in_lds"),
                                   declare<Fault::kTrustsWorkspace>("trusts_workspace"),
                                   declare<Fault::kConflictsInLds>("conflicts_in_lds"),
+                                  declare("shares_scratch", run_with_cached_scratch<false>),
+                                  declare("frees_scratch", run_with_cached_scratch<true>),
+                                  declare("numbers_its_calls", run_numbered, plan_with_state),
                                   declare_configured()};
   return index < kernels.size() ? &kernels.at(index) : nullptr;
 }

@@ -79,6 +79,25 @@ TEST_F(SimDevice, ARaceInLdsCanBeMadeAWarning) {
   EXPECT_EQ(ulpgate("verify --warn-lds" + small_case + hip_kernel("reads_past_the_end")), 1);
 }
 
+TEST_F(SimDevice, CallsOnTwoStreamsTakeTurns) {
+  EXPECT_EQ(ulpgate("verify" + small_case + hip_kernel("shares_scratch")), 1) << out << err;
+  EXPECT_THAT(out, HasSubstr("on call 4, at new addresses and on a second stream"));
+}
+
+TEST_F(SimDevice, AGraphIsReplayedAfterOtherCalls) {
+  EXPECT_EQ(ulpgate("verify" + small_case + hip_kernel("frees_scratch")), 0) << out << err;
+  const std::string crowded = " 'shuffle layout=weight_16x16 rows=32 cols=64 others=40'";
+  EXPECT_EQ(ulpgate("verify" + crowded + hip_kernel("honest")), 0) << out << err;
+  ASSERT_EQ(ulpgate("verify" + crowded + hip_kernel("frees_scratch")), 1) << out << err;
+  EXPECT_THAT(out, HasSubstr("the replay of a captured graph"));
+  EXPECT_EQ(shell(report()["checks"][0]["failure"]["repeat"]), 1);
+}
+
+TEST_F(SimDevice, AKernelWithStateIsReplayedTwice) {
+  EXPECT_EQ(ulpgate("verify" + small_case + hip_kernel("numbers_its_calls")), 1) << out << err;
+  EXPECT_THAT(out, HasSubstr("on call 6"));
+}
+
 TEST_F(SimDevice, CodeForAnotherChipIsBadInput) {
   EXPECT_EQ(ulpgate("verify" + small_case + hip_kernel("honest", "gfx942")), 2) << out;
   EXPECT_THAT(err, HasSubstr("gfx942"));

@@ -53,6 +53,7 @@ TEST_F(Checker, TheStateStartsAtZeroAndLastsFromCallToCall) {
 TEST_F(Checker, StateBetweenCallsIsCaught) {
   EXPECT_THAT(failure_of("changes_input"), HasSubstr("input-changed: an input was changed, first at a[0, 5]"));
   EXPECT_THAT(failure_of("caches_by_address"), HasSubstr("on call 3, with new values"));
+  EXPECT_THAT(failure_of("keeps_first_address"), HasSubstr("on call 4, at new addresses"));
   EXPECT_THAT(failure_of("wavers", "gemm m=1 n=16 k=64 values=zeros"), HasSubstr("nondeterministic: on call 2"));
 }
 

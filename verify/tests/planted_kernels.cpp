@@ -106,6 +106,14 @@ int caches_by_address(const ulpgate_call* call) {
   return 0;
 }
 
+// As one that builds a copy descriptor once for each shape.
+int keeps_first_address(const ulpgate_call* call) {
+  static void* const kFirst = call->tensors[0].data;
+  Editable edited(call);
+  edited.tensors[0].data = kFirst;
+  return run(&edited.call);
+}
+
 // Flips the sign of a zero, which is the same value.
 int wavers(const ulpgate_call* call) {
   static int calls = 0;
@@ -117,7 +125,7 @@ int wavers(const ulpgate_call* call) {
 int skips_work_when_timed(const ulpgate_call* call) {
   static int calls = 0;
   calls = size(call, "m") == 77 && size(call, "n") == 16 ? calls + 1 : 0;
-  return calls > 3 ? 0 : run(call);
+  return calls > 4 ? 0 : run(call);
 }
 
 int writes_nothing(const ulpgate_call* /*call*/) { return 0; }
@@ -180,6 +188,7 @@ std::vector<ulpgate_kernel> make_kernels() {
   add("reads_padding", reads_padding);
   add("declares_padding", reads_padding).assumptions = ULPGATE_ASSUMES_ZERO_PADDING | ULPGATE_ASSUMES_FINITE_INPUTS;
   add("caches_by_address", caches_by_address);
+  add("keeps_first_address", keeps_first_address);
   add("wavers", wavers);
   add("skips_work_when_timed", skips_work_when_timed);
   add("writes_nothing", writes_nothing);

@@ -47,8 +47,9 @@ static __global__ void spin(int64_t cycles) {
 
 // For about 25 microseconds, in which the host can queue two short calls that would otherwise never meet.
 inline cudaError_t hold_up(cudaStream_t stream) {
-  spin<<<1, 1, 0, stream> > >(50000);
-  return cudaGetLastError();
+  int64_t cycles = 50000;
+  void* argument = &cycles;
+  return cudaLaunchKernel(spin, 1, 1, &argument, 0, stream);
 }
 
 // Calls a function of the driver that takes a context and an event, for the current context.
