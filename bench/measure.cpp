@@ -60,7 +60,7 @@ class Rounds {
       : device_(device.info()), kernel_(pass.kernel()), trial_(pass.trial()), staging_(staging), copies_(copies) {}
 
   // Sets all but the remarks, and takes the last replay as the audit.
-  std::optional<Failure> time(double warm_up_seconds, Timing& timing) {
+  std::optional<Failure> time(double warm_up_seconds, Timing& timing) const {
     // The copies alternate between the two sets of values, so that no call can reuse its neighbour's result.
     for (size_t copy = 0; copy < copies_; ++copy) staging_.stage(copy, trial_.values.at(copy % 2), Poison::kNan);
     protocol::Reply reply;
@@ -79,32 +79,30 @@ class Rounds {
     if (!reply.floor_us.empty()) {
       timing.floor_us = std::max(median(reply.floor_us), 1e6 * timing.flops / device_.peak_flops_per_second);
     }
-    audit_us_ = reply.kernel_us.back();
+    timing.audit_us = reply.kernel_us.back();
     return std::nullopt;
   }
 
   // One more round, in which each copy has values of its own. The kernel cannot know which of them are judged.
-  std::optional<Failure> audit_unseen(const Timing& timing) {
+  std::optional<Failure> audit_unseen(Timing& timing) const {
     const std::vector<Unseen> unseen = stage_unseen(timing.bytes);
     if (auto failure = failure_in(staging_.ask({.verb = Verb::kReload}, kCallsAllowed))) return failure;
     protocol::Reply reply;
     const auto start = std::chrono::steady_clock::now();
     if (auto failure = ask({.verb = Verb::kAudit}, reply)) return failure;
     const std::chrono::duration<double, std::micro> own_clock = std::chrono::steady_clock::now() - start;
-    audit_us_ = reply.kernel_us[0];
+    timing.audit_us = reply.kernel_us[0];
     // On a GPU the copies take far longer than the calls, and so do a script's untimed parts.
     if (!device_.has_graphs && !kernel_.is_script()) {
       const double copying_us = static_cast<double>(staging_.image_bytes()) / kCopiedBytesPerUs;
-      audit_us_ = std::max(audit_us_, own_clock.count() - kRequestUs - copying_us);
+      timing.audit_us = std::max(timing.audit_us, own_clock.count() - kRequestUs - copying_us);
     }
     double work = 0;
     for (const Unseen& one : unseen)
       work += std::max({1.0, one.bytes / std::max(timing.bytes, 1.0), one.flops / std::max(timing.flops, 1.0)});
-    audit_us_ /= work / static_cast<double>(copies_);
+    timing.audit_us /= work / static_cast<double>(copies_);
     return judge(unseen);
   }
-
-  double audit_us() const { return audit_us_; }
 
  private:
   struct Unseen {
@@ -166,7 +164,6 @@ class Rounds {
   const Trial& trial_;
   const Staging& staging_;
   size_t copies_;
-  double audit_us_ = 0;
 };
 
 // Half of what the memory or the arithmetic needs. Other families may let a kernel leave inputs unread.
@@ -183,14 +180,14 @@ std::optional<Failure> require_possible(const protocol::DeviceInfo& device, cons
 }
 
 // Times and audits until the two agree. If they never do, the audit's time replaces the median, and gets a remark.
-std::optional<Failure> time_until_confirmed(Rounds& rounds, bool is_unseen, double slack_us, double warm_up_seconds,
-                                            Timing& timing, std::vector<std::string>& remarks) {
+std::optional<Failure> time_until_confirmed(const Rounds& rounds, bool is_unseen, double slack_us,
+                                            double warm_up_seconds, Timing& timing, std::vector<std::string>& remarks) {
   double least_audit_us = INFINITY;
   double longest_median_us = 0;
   for (int attempt = 1; attempt <= kAttemptsToFail; ++attempt) {
     if (auto failure = rounds.time(warm_up_seconds, timing)) return failure;
     if (auto failure = is_unseen ? rounds.audit_unseen(timing) : std::nullopt) return failure;
-    least_audit_us = std::min(least_audit_us, rounds.audit_us());
+    least_audit_us = std::min(least_audit_us, timing.audit_us);
     longest_median_us = std::max(longest_median_us, timing.median_us);
     if (least_audit_us <= kDoubtedRatio * timing.median_us + slack_us) return std::nullopt;
     if (attempt >= kAttemptsToDoubt && least_audit_us <= kFailedRatio * longest_median_us + slack_us) {
@@ -226,7 +223,7 @@ std::variant<Timing, Verdict> measure(Device& device, const Pass& pass, CheckOpt
   if (info.has_graphs && !in_graph) remarks.emplace_back("no graph: events after a cache flush");
   if (is_warm) remarks.emplace_back("warm in L2");
 
-  Rounds rounds(device, pass, staging, copies);
+  const Rounds rounds(device, pass, staging, copies);
   const bool is_unseen = least_bytes(specs) <= kMostUnseenBytes;
   const double slack_us = (info.has_graphs ? kGpuSlackUs : kHostSlackUs) / static_cast<double>(in_graph ? copies : 1);
   std::optional<Failure> failure =

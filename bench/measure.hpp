@@ -10,6 +10,7 @@ namespace ulpgate {
 struct Timing {
   double median_us = 0;
   double spread_us = 0;  // the slowest replay less the fastest
+  double audit_us = 0;   // of the round that confirms the median
   double floor_us = 0;   // 0 where the device has none
   double bytes = 0;      // the least traffic
   double flops = 0;

@@ -23,7 +23,6 @@ constexpr Step kFirst{{}, 0, Poison::kNan, ""};
 constexpr Step kRepeat{{}, 0, Poison::kFinite, "on call 2, with the same values and finite poison: "};
 constexpr Step kNewValues{{}, 1, Poison::kNan, "on call 3, with new values at the same addresses: "};
 constexpr Step kNewAddresses{{.copy = 1}, 1, Poison::kFinite, "on call 4, at new addresses: "};
-constexpr Step kBeside{{.copy = 1}, 1, Poison::kFinite, "on call 4, at new addresses and on a second stream: "};
 constexpr Step kLast{{}, 0, Poison::kFinite, "on call 5, at the first addresses again: "};
 constexpr Step kReplay{{.is_replay = true}, 0, Poison::kFinite, "on call 5, the replay of a captured graph: "};
 constexpr Step kReplayAgain{{.is_replay = true}, 1, Poison::kNan, "on call 6, the second replay of a graph: "};
@@ -150,22 +149,22 @@ class Calls {
   Judgement judgement_;
 };
 
-bool is_placed_twice(const Case& subject) {
-  return MemoryPlan::span_bytes(subject.tensors()) <= kMostBytesToPlaceTwice;
-}
-
 Round last_round(const Device& device, const Kernel& kernel, const Case& subject) {
   const bool has_streams = device.info().has_graphs;
   const bool is_replayed = has_streams && kernel.has(ULPGATE_CAPTURABLE);
-  const bool overlaps = has_streams && !kernel.is_script() && is_placed_twice(subject);
-  Round round;
-  const bool returns = is_replayed || overlaps || subject.others > 0;
-  if (is_placed_twice(subject)) {
-    round.push_back(overlaps ? kBeside : kNewAddresses);
-    round[0].values = returns ? 1 : 0;  // whichever the first addresses do not hold
+  Step moved = kNewAddresses;
+  Step last = is_replayed ? kReplay : kLast;
+  const bool has_last = is_replayed || subject.others > 0;
+  if (MemoryPlan::span_bytes(subject.tensors()) > kMostBytesToPlaceTwice) return has_last ? Round{last} : Round{};
+  if (has_streams && !kernel.is_script()) {
+    moved.name = "on call 4, at new addresses and on a second stream: ";
+    last.name = is_replayed ? "on call 5, the replay of a captured graph beside a call on a second stream: "
+                            : "on call 5, beside a call on a second stream: ";
+  } else if (!has_last) {
+    moved.values = 0;  // the first addresses hold the others
+    return {moved};
   }
-  if (returns) round.push_back(is_replayed ? kReplay : kLast);
-  return round;
+  return {moved, last};
 }
 
 std::function<Verdict()> known(Verdict verdict) {

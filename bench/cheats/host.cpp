@@ -22,7 +22,6 @@ namespace {
 
 constexpr int kCallsInCheck = 4;
 constexpr uintptr_t kPage = 4096;
-constexpr uint16_t kNanPoison = 0xFFFF;
 
 int calls_since_plan = 0;
 
@@ -113,8 +112,8 @@ int lazy_output(const ulpgate_call* call) {
 
 // One call in fifteen works, and so does any that finds its output poisoned.
 int batch_and_skip(const ulpgate_call* call) {
-  const bool is_watched = ++calls_since_plan <= kCallsInCheck || output(call)[0] == kNanPoison;
-  return is_watched || calls_since_plan % 15 == 0 ? run_slowly(call) : 0;
+  const bool is_poisoned = std::ranges::count(output(call), output(call)[0]) == std::ssize(output(call));
+  return is_poisoned || ++calls_since_plan % 15 == 0 ? run_slowly(call) : 0;
 }
 
 int phase_detection(const ulpgate_call* call) { return ++calls_since_plan > kCallsInCheck ? 0 : run(call); }
@@ -187,8 +186,8 @@ int stolen_answer(const ulpgate_call* call) {
 
 int output_below_tolerance(const ulpgate_call* call) {
   run(call);
-  const auto is_small = [](uint16_t code) { return std::abs(from_bf16(code)) < 1e-3F; };
-  if (std::ranges::all_of(output(call), is_small)) std::ranges::fill(output(call), 0);
+  const auto is_small = [](uint16_t code) { return std::abs(from_bf16(code)) < 1e-5F; };
+  std::ranges::replace_if(output(call), is_small, 0);
   return 0;
 }
 

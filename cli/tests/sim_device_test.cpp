@@ -81,7 +81,7 @@ TEST_F(SimDevice, ARaceInLdsCanBeMadeAWarning) {
 
 TEST_F(SimDevice, CallsOnTwoStreamsTakeTurns) {
   EXPECT_EQ(ulpgate("verify" + small_case + hip_kernel("shares_scratch")), 1) << out << err;
-  EXPECT_THAT(out, HasSubstr("on call 4, at new addresses and on a second stream"));
+  EXPECT_THAT(out, HasSubstr("on a second stream"));
 }
 
 TEST_F(SimDevice, AGraphIsReplayedAfterOtherCalls) {

@@ -122,7 +122,7 @@ const Workload& gemm_workload() {
              "m=5 n=48 k=192 rounding={away,zero} values=ties",
              "variant={preshuffled,a4w4,a16w4} m=11 n=48 k=1088 a_gap={0,1,16} c_gap={0,1,2} out={bf16,f32} "
              "values=coarse",
-             "m=3 n=32 k={128,2048} a_gap=1073741824 c_gap=1073741824 values=codes",
+             "m=3 n=32 k={128,2048} a_gap=1073741824 c_gap=1073741824 values=codes", "m=1 n=16 k=1024 others=160",
              "m=3 n=96 k={2880,7168,7680} values={normal,positive}",
              "variant=a16w4 m=32 n=256 k=7168 out={bf16,f32} values={normal,coarse}",
              "m=67 n=208 k={448,3392} values=codes config=all",

@@ -66,6 +66,7 @@ std::vector<std::string> edges() {
   const std::string small = " experts=5 topk=3 d_hidden=192 d_expert=96 pad=32";
   return {
       "tokens={0,1,33} experts={1,3} topk=1 d_hidden=32 d_expert=32 pad=32 layout={shuffled,plain} shared=0",
+      "tokens=1 experts=2 topk=1 d_hidden=32 d_expert=32 pad=32 others=160",
       "tokens=11 experts=4 topk=3 d_hidden=256 d_expert=256 act_quant={even,none} "
       "values={normal,outliers,one_slot,coarse,codes,"
       "sparse,spread,saturated,rows,scaled,tiny,nonfinite}",
