@@ -1,6 +1,7 @@
-add_executable(ulpgate file_commands.cpp kernel_commands.cpp list_command.cpp main.cpp options.cpp sim_command.cpp)
+add_executable(ulpgate faults_command.cpp file_commands.cpp kernel_commands.cpp list_command.cpp main.cpp options.cpp sim_command.cpp)
 set_target_properties(ulpgate PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 target_link_libraries(ulpgate PRIVATE ulpgate_bench ulpgate_fuzz CLI11::CLI11)
+target_link_libraries(ulpgate PRIVATE nlohmann_json::nlohmann_json)
 target_compile_definitions(ulpgate PRIVATE ULPGATE_VERSION="${PROJECT_VERSION}")
 target_compile_options(ulpgate PRIVATE -O0) # nothing here is hot, and CLI11 is slow to optimize
 

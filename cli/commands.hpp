@@ -25,6 +25,7 @@ void verify(Context& context);
 void fuzz(Context& context);
 void bench(Context& context);
 void tune(Context& context);
+void plant_faults(Context& context);
 
 // These work on files.
 void write_reference(Context& context);

@@ -5,6 +5,7 @@
 #include "bench/tuner.hpp"
 #include "cli/commands.hpp"
 #include "fuzz/campaign.hpp"
+#include "fuzz/gate_budget.hpp"
 #include "fuzz/triage.hpp"
 #include "reference/error.hpp"
 #include "reference/text.hpp"
@@ -16,13 +17,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr int64_t kDefaultFuzzCases = 2000;
 constexpr int64_t kBenchFuzzCases = 300;
 constexpr double kBenchFuzzSeconds = 60;  // for kernels whose domain holds only large cases
-// The simulator is thousands of times slower than a GPU, so its gate is smaller.
-constexpr int64_t kSimGateFuzzCases = 100;
-constexpr double kSimGateBytes = 16 << 20;
-constexpr double kSimGateFlops = 4e9;
 
 Session open_session(Context& context) {
   const Options& options = context.options;
@@ -126,8 +122,7 @@ std::vector<const Kernel*> fuzz_briefly(Session& session, const Options& options
 std::vector<Case> verify_for_gate(Session& session, const std::string& suite) {
   std::vector<Case> cases = session.suite(suite);
   const size_t left_out = std::erase_if(cases, [&](const Case& subject) {
-    return session.device().is_simulated() &&
-           (least_bytes(subject.tensors()) > kSimGateBytes || subject.flops() > kSimGateFlops);
+    return session.device().is_simulated() && is_too_large_for_sim_gate(subject);
   });
   session.verify(suite, cases);
   if (left_out > 0) {

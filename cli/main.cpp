@@ -29,13 +29,9 @@ int run(Context& context) {
   for (const std::string& report : {options.json, options.junit}) {
     if (!report.empty()) require_writable(report);
   }
-  const std::map<std::string, void (*)(Context&)> commands{{"gate", gate},
-                                                           {"verify", verify},
-                                                           {"fuzz", fuzz},
-                                                           {"bench", bench},
-                                                           {"tune", tune},
-                                                           {"compare", compare},
-                                                           {"reference", check_references}};
+  const std::map<std::string, void (*)(Context&)> commands{
+      {"gate", gate}, {"verify", verify},       {"fuzz", fuzz},       {"bench", bench},
+      {"tune", tune}, {"faults", plant_faults}, {"compare", compare}, {"reference", check_references}};
   try {
     commands.at(options.command)(context);
   } catch (...) {

@@ -126,6 +126,23 @@ void add_sim_command(CLI::App& app, Options& options) {
   add_simulator_flags(sim, options);
 }
 
+void add_faults_command(CLI::App& app, Options& options) {
+  CLI::App& faults =
+      *app.add_subcommand("faults", "Plant each known fault and each valid variant; report what was caught");
+  add_list(faults, "--only", options.only, "NAME",
+           "Only these entries, or the groups public, further, valid or cheats");
+  add_list(faults, "--op", options.ops, "OP", "Only these operators");
+  add_integer(faults, "--cases", 0, kMostCount,
+              "Fuzz cases for each kernel (default: 2000 for a fault, 40 for a variant); on sim a twentieth",
+              [&](int64_t value) { options.fuzz_cases = value; });
+  add_integer(faults, "--seed", 0, std::numeric_limits<int64_t>::max(), "The fuzzer's seed (default: 1)",
+              [&](int64_t value) { options.seed = static_cast<uint64_t>(value); });
+  faults.add_flag("--fuzz-only", options.fuzz_only, "Leave out the suite edges");
+  faults.add_flag("-v,--verbose", options.verbose, "Print each failure in full");
+  add_tolerances_flag(faults, options);
+  add_report_flags(faults, options);
+}
+
 void add_commands(CLI::App& app, Options& options) {
   CLI::App& gate = *app.add_subcommand("gate", "Verify the fixed suites and the corpus, fuzz, then time what passed");
   add_run_flags(gate, options);
@@ -183,6 +200,7 @@ void add_commands(CLI::App& app, Options& options) {
   add_tolerances_flag(compare, options);
   add_report_flags(compare, options);
 
+  add_faults_command(app, options);
   add_sim_command(app, options);
 
   CLI::App& list = *app.add_subcommand("list", "Show devices, operators, kernels, suites, value families and profiles");
@@ -235,7 +253,8 @@ std::optional<Options> parse_options(int argc, const char* const* argv) {
     if (word != "--") refuse_extra(app, word);
   }
   if (app.get_subcommands().empty()) {
-    throw InputError("give a command: gate, verify, fuzz, bench, tune, reference, compare, sim or list (see --help)");
+    throw InputError(
+        "give a command: gate, verify, fuzz, bench, tune, faults, reference, compare, sim or list (see --help)");
   }
   options.command = app.get_subcommands().front()->get_name();
   return options;

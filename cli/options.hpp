@@ -43,6 +43,9 @@ struct Options {
   std::string shard = "0/1";
   std::string out = "ulpgate-out";
 
+  std::vector<std::string> only;
+  bool fuzz_only = false;
+
   bool check_files = false;
   std::string output_file;
   std::string outputs;

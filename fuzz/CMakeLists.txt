@@ -1,4 +1,4 @@
-ulpgate_library(ulpgate_fuzz campaign.cpp generator.cpp pipeline.cpp shrinker.cpp triage.cpp PUBLIC ulpgate_verify PRIVATE rapidcheck)
+ulpgate_library(ulpgate_fuzz campaign.cpp generator.cpp hunt.cpp pipeline.cpp proof.cpp shrinker.cpp triage.cpp PUBLIC ulpgate_verify ulpgate_fault_catalogue PRIVATE rapidcheck)
 target_include_directories(ulpgate_fuzz SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
 
 ulpgate_test(fuzz_test tests/fuzz_test.cpp LIBRARIES ulpgate_fuzz)

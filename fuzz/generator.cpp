@@ -64,7 +64,8 @@ int64_t draw_size(const SizeRange& range, const ParamSpec& spec) {
   return kind < 26 ? beside_a_tile_edge(range, std::max<int64_t>(most, 1)) : log_uniform(std::max<int64_t>(most, 1));
 }
 
-int64_t draw_gap() {
+int64_t draw_gap(const ParamSpec& spec) {
+  if (spec.usual_limit > 0) return one_in(40) ? spec.usual_limit : 0;
   const int64_t kind = between(0, 79);
   if (kind < 56) return 0;
   if (kind < 68) return 16 * between(1, 8);  // keeps rows aligned
@@ -87,10 +88,15 @@ std::string draw_family(const Kernel& kernel) {
   return one_in(8) ? names.front() : pick(names);
 }
 
-// Shrinks sizes at random until the case fits. Sizes that the domain pins are left as they are.
-void fit(Case& subject, const Kernel& kernel, const Budget& budget) {
+std::vector<const ParamSpec*> sizes_of(const Case& subject) {
   std::vector<const ParamSpec*> sizes = subject.contract().params_of(subject.params);
   std::erase_if(sizes, [](const ParamSpec* spec) { return spec->kind != ParamSpec::Kind::kSize; });
+  return sizes;
+}
+
+// Shrinks sizes at random until the case fits. Sizes that the domain pins are left as they are.
+void fit(Case& subject, const Kernel& kernel, const Budget& budget) {
+  const std::vector<const ParamSpec*> sizes = sizes_of(subject);
   for (int attempt = 0; attempt < kAttempts && !budget.covers(subject); ++attempt) {
     const ParamSpec& spec = *pick(sizes);
     const SizeRange range(kernel, subject, spec.name);
@@ -101,6 +107,25 @@ void fit(Case& subject, const Kernel& kernel, const Budget& budget) {
     const int64_t half = size >= 512 ? size - size / 512 * 256 : (size + 1) / 2;
     if (range.listed.empty()) subject.params.set(spec.name, range.snap(half));
     settle(subject);
+  }
+}
+
+// One size goes far beyond its usual limit, past what 15 or 16 bits or one grid hold, and the others become small.
+void stretch(Case& subject, const Kernel& kernel, const Budget& budget) {
+  const std::vector<const ParamSpec*> sizes = sizes_of(subject);
+  const ParamSpec* stretched = pick(sizes);
+  for (const ParamSpec* spec : sizes) {
+    const SizeRange range(kernel, subject, spec->name);
+    if (spec != stretched && range.listed.empty()) subject.params.set(spec->name, range.snap(between(1, 3)));
+  }
+  const SizeRange range(kernel, subject, stretched->name);
+  const int64_t beyond = between(1, 300);
+  const Case small = subject;
+  for (int64_t power = int64_t{1} << std::min<int64_t>(between(10, 18), 16); power > 0; power /= 2) {
+    subject = small;
+    subject.params.set(stretched->name, range.snap(power + beyond));
+    settle(subject);
+    if (budget.covers(subject)) return;
   }
 }
 
@@ -125,7 +150,7 @@ Case draw_case(const Kernel& kernel, double size_factor) {
     const SizeRange range(kernel, subject, spec->name);
     int64_t size = 0;
     if (spec->kind == ParamSpec::Kind::kGap) {
-      size = draw_gap();
+      size = draw_gap(*spec);
     } else if (model.has(spec->name)) {
       size = is_first_size ? log_uniform(model.integer(spec->name)) * 2 : model.integer(spec->name);
       is_first_size = false;
@@ -135,8 +160,12 @@ Case draw_case(const Kernel& kernel, double size_factor) {
     subject.params.set(spec->name, range.snap(size));
   }
   settle(subject);
-  const Budget& budget = is_large ? kRareBudget : kUsualBudget;
-  fit(subject, kernel, {size_factor * budget.bytes, size_factor * budget.flops});
+  const bool is_stretched = !is_large && one_in(100);
+  const Budget& usual = is_large || is_stretched ? kRareBudget : kUsualBudget;
+  const Budget budget{size_factor * usual.bytes, size_factor * usual.flops};
+  if (is_stretched) stretch(subject, kernel, budget);
+  fit(subject, kernel, budget);
+  if (!is_large && !is_stretched && !kernel.is_script() && one_in(100)) subject.others = between(1, 3);
   return subject;
 }
 

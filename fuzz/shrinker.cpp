@@ -18,7 +18,7 @@ std::vector<int64_t> smaller_sizes(const SizeRange& range, int64_t size) {
   for (int64_t steps = 0; steps <= 4; ++steps) sizes.push_back(range.snap(range.least + steps * range.multiple));
   rc::seq::forEach(rc::shrink::towards<int64_t>(size / range.multiple, 0),
                    [&](int64_t steps) { sizes.push_back(steps * range.multiple); });
-  std::erase_if(sizes, [&](int64_t other) { return other >= size; });
+  std::erase_if(sizes, [&](int64_t other) { return other >= size || other < range.least; });
   return sizes;
 }
 
@@ -58,6 +58,7 @@ rc::Seq<Case> simpler_cases(const Kernel& kernel, const Case& subject) {
     if (spec->is_number() || subject.params.is(spec->name, spec->default_value)) continue;
     offer(with_param(subject, spec->name, spec->default_value));
   }
+  offer_changed(&Case::others, int64_t{0});
   offer_changed(&Case::config, kAutoConfig);
   offer_changed(&Case::values, subject.workload->families.front());
   offer_changed(&Case::seed, uint64_t{1});

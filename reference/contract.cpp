@@ -73,8 +73,8 @@ ParamSpec ParamSpec::size(std::string name, int64_t default_value, int64_t usual
   return {std::move(name), Kind::kSize, std::to_string(default_value), {}, std::move(when), usual_limit};
 }
 
-ParamSpec ParamSpec::gap(std::string name, Condition when) {
-  return {std::move(name), Kind::kGap, "0", {}, std::move(when)};
+ParamSpec ParamSpec::gap(std::string name, Condition when, int64_t usual_length) {
+  return {std::move(name), Kind::kGap, "0", {}, std::move(when), usual_length};
 }
 
 ParamSpec ParamSpec::choice(std::string name, std::vector<std::string> default_first, Condition when) {

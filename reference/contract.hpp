@@ -36,12 +36,12 @@ struct ParamSpec {
   std::vector<std::string> choices{};
   // It exists only where this holds, on the parameters listed before it. A name may recur under other conditions.
   Condition when{};
-  int64_t usual_limit = 0;                             // of a size, for generators
+  int64_t usual_limit = 0;                             // of a size, for generators; of a gap, all that they try
   int64_t (*derive)(const Params& earlier) = nullptr;  // of an extent
   bool is_often_default = false;                       // of a size: generators leave half of their cases at the default
 
   static ParamSpec size(std::string name, int64_t default_value, int64_t usual_limit, Condition when = {});
-  static ParamSpec gap(std::string name, Condition when = {});
+  static ParamSpec gap(std::string name, Condition when = {}, int64_t usual_length = 0);
   static ParamSpec choice(std::string name, std::vector<std::string> default_first, Condition when = {});
   static ParamSpec real(std::string name, std::vector<std::string> default_first, Condition when = {});
   static ParamSpec trait(std::string name, std::vector<std::string> default_first, Condition when = {});
@@ -89,6 +89,10 @@ struct TensorSpec {
   std::optional<formats::Layout> padded{};  // the layout of a tensor that holds padding
   std::string stands_for{};                 // of a kOtherOutput: the output that it can replace in `compare`
   UnreadItems unread{};
+  // In a kernel's memory only: the first axis starts with this many unused entries, and a table's indices are this
+  // much higher. So a small case reaches offsets past 2^32.
+  int64_t leading_gap = 0;
+  int64_t index_shift = 0;
 
   bool is_input() const { return role == Role::kInput || role == Role::kWeight; }
   double bytes() const { return item_count(shape) * info(format).item_bytes; }

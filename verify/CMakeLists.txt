@@ -26,16 +26,19 @@ ulpgate_library(ulpgate_verify
   checker.cpp comparison.cpp session.cpp staging.cpp trial.cpp
   cases/case.cpp cases/case_file.cpp cases/families.cpp cases/gaussian.cpp cases/patterns.cpp cases/random.cpp
   device/device.cpp device/kernel.cpp device/memory_plan.cpp device/selection.cpp device/worker_process.cpp
+  faults/contest.cpp
   io/files.cpp io/memory.cpp io/safetensors.cpp
   judge/diagnosis.cpp judge/golden.cpp judge/judge.cpp judge/judgement.cpp judge/mismatch.cpp judge/statistics.cpp
   judge/tolerances.cpp
   report/console.cpp report/json_report.cpp report/junit_report.cpp report/ledger.cpp
   workloads/cast.cpp workloads/gemm.cpp workloads/quant.cpp workloads/shuffle.cpp workloads/workloads.cpp
-  workloads/mla/families.cpp workloads/mla/tables.cpp workloads/mla/values.cpp workloads/mla/workload.cpp
-  workloads/moe/layer.cpp workloads/moe/route.cpp workloads/moe/routings.cpp workloads/moe/sort.cpp workloads/moe/values.cpp
+  workloads/mla/conventions.cpp workloads/mla/families.cpp workloads/mla/tables.cpp workloads/mla/values.cpp workloads/mla/workload.cpp
+  workloads/moe/conventions.cpp workloads/moe/layer.cpp workloads/moe/route.cpp workloads/moe/routings.cpp workloads/moe/sort.cpp workloads/moe/values.cpp
   PUBLIC ulpgate_reference ulpgate_protocol ulpgate_kernel_interface fmt::fmt
   PRIVATE nlohmann_json::nlohmann_json tomlplusplus::tomlplusplus)
 target_include_directories(ulpgate_verify PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)
+
+add_subdirectory(faults)
 
 ulpgate_test(verify_test tests/checker_test.cpp tests/input_test.cpp tests/judge_test.cpp tests/mla_test.cpp tests/moe_test.cpp
   LIBRARIES ulpgate_verify)

@@ -60,7 +60,8 @@ std::vector<Case> other_sizes(const Kernel& kernel, const Case& subject) {
   std::vector<Case> cases;
   for (int64_t growth = 1; growth <= kTriesForEach * subject.others; ++growth) {
     for (const ParamSpec* spec : subject.contract().params_of(subject.params)) {
-      if (spec->kind != ParamSpec::Kind::kSize) continue;
+      // Most calls go to the lengths, which are what a server's caches are keyed on.
+      if (spec->kind != ParamSpec::Kind::kSize || (spec->is_often_default && growth > 4)) continue;
       std::optional<Case> other = with_size(subject, spec->name, subject.params.integer(spec->name) + growth);
       if (other && has_same_weights(subject, *other) && !kernel.objection(*other)) cases.push_back(std::move(*other));
       if (std::ssize(cases) == subject.others) return cases;

@@ -65,6 +65,7 @@ void Trial::require_room(const Case& subject) {
   double gap_bytes = 0;
   for (TensorSpec spec : subject.tensors()) {
     spec.row_gap = std::min<int64_t>(spec.row_gap, 8192);
+    spec.leading_gap = 0;
     gap_bytes += std::max(MemoryPlan::span_bytes({spec}) - spec.bytes(), 0.0);
   }
   require_memory(what, subject.memory_bytes(2) + 2 * gap_bytes);

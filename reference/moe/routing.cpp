@@ -81,6 +81,7 @@ void TokenScores::score_by_sigmoid(std::span<const double> logits, const Tensor&
     const double offset = bias.value(i);
     has_answer_ &= !std::isnan(logit) && std::abs(offset) < 0x1p126;
     const double delta = std::isinf(logit) ? 0 : (exp_error + 2 * std::abs(logit)) * kU;
+    is_masked_.push_back(logit == -HUGE_VAL ? 1 : 0);
     const auto sigmoid = [](double x) { return 1 / (1 + std::exp(-x)); };
     // The sum with 1, and a reciprocal that may be approximate.
     const Estimate& score =
@@ -159,6 +160,8 @@ std::vector<Estimate> TokenScores::weights(std::span<const int64_t> ids) const {
   }
   // A divisor that may flush makes the weights 0 / 0.
   const bool is_sound = has_answer_ && divisor.least > 0x1p-120 && divisor.most < 2 * divisor.least;
+  const bool is_defined =
+      has_answer_ && std::ranges::any_of(ids, [&](int64_t id) { return !is_masked_.empty() && is_masked_[id] == 0; });
   std::vector<Estimate> all;
   all.reserve(ids.size());
   for (const int64_t id : ids) {
@@ -166,7 +169,10 @@ std::vector<Estimate> TokenScores::weights(std::span<const int64_t> ids) const {
     const Estimate quotient = rounded(
         {score.value / divisor.value, std::max(score.least, 0.0) / divisor.most, score.most / divisor.least}, 4);
     all.push_back(rounded({factor_ * quotient.value, factor_ * quotient.least, factor_ * quotient.most}, 2));
-    if (!is_sound) all.back().most = HUGE_VAL;
+    if (is_sound) continue;
+    // Scores that only underflow have a quotient, which a kernel may lose; but it must not divide by zero.
+    const double value = divisor.value > 0 ? all.back().value : 0;
+    all.back() = is_defined ? rounded({value, 0, factor_}, 6) : Estimate{all.back().value, 0, HUGE_VAL};
   }
   return all;
 }

@@ -41,7 +41,8 @@ class TokenScores {
   Estimate divisor_{1, 1, 1};  // of scores that are not renormalized
   bool has_answer_ = true;     // false where a score is NaN
   std::vector<Estimate> scores_;
-  std::vector<Estimate> keys_;  // their `value` only ranks them
+  std::vector<Estimate> keys_;      // their `value` only ranks them
+  std::vector<uint8_t> is_masked_;  // of sigmoid scores: the logit is -Inf
 };
 
 }  // namespace ulpgate::moe

@@ -16,6 +16,7 @@ using mla::kKeyWidth;
 using mla::kValueWidth;
 using Role = TensorSpec::Role;
 
+constexpr int64_t kSlotsPast32Bits = (int64_t{1} << 32) / kKeyWidth + 1;
 constexpr int64_t kUnits = 4;  // among which a generated work list is dealt
 
 // Saturates, so that check_params can name the excess.
@@ -32,8 +33,14 @@ int64_t index_entries(const Params& params) {
                  ceil_div(params.integer("kv_len"), std::max<int64_t>(params.integer("page_size"), 1)));
 }
 
-// A shuffled cache always has a page that nobody owns.
-int64_t cache_pages(const Params& params) { return index_entries(params) + (params.is("order", "linear") ? 0 : 1); }
+int64_t gap_pages(const Params& params) {
+  return ceil_div(params.integer("kv_gap"), std::max<int64_t>(params.integer("page_size"), 1));
+}
+
+// As a kernel sees them. A shuffled cache always has a page that nobody owns.
+int64_t cache_pages(const Params& params) {
+  return gap_pages(params) + index_entries(params) + (params.is("order", "linear") ? 0 : 1);
+}
 
 int64_t split_count(const Params& params) { return product(params.integer("batch"), params.integer("splits")); }
 int64_t partial_rows(const Params& params) { return product(query_rows(params), params.integer("splits")); }
@@ -48,8 +55,9 @@ void add_cache_inputs(const Params& params, TensorSpecs& specs) {
     return TensorSpec{.name = name,
                       .role = Role::kInput,
                       .format = format,
-                      .shape = {params.integer("pages"), params.integer("page_size"), columns},
-                      .unread = {mla::unused_slots, /*hold_junk=*/true}};
+                      .shape = {params.integer("pages") - gap_pages(params), params.integer("page_size"), columns},
+                      .unread = {mla::unused_slots, /*hold_junk=*/true},
+                      .leading_gap = gap_pages(params)};
   };
   specs.push_back({"q",
                    Role::kInput,
@@ -66,6 +74,7 @@ void add_cache_inputs(const Params& params, TensorSpecs& specs) {
   specs.insert(specs.end(), {table("qo_indptr", {batch + 1}), table("kv_indptr", {batch + 1}),
                              table("kv_last_page_len", {batch}), table("kv_indices", {params.integer("indices")})});
   specs.back().unread = {mla::unused_entries, /*hold_junk=*/true};
+  specs.back().index_shift = gap_pages(params);
 }
 
 TensorSpecs tensors(const Params& params) {
@@ -95,7 +104,7 @@ TensorSpecs tensors(const Params& params) {
   return specs;
 }
 
-void infer_cache(const Tensors& inputs, Params& shown) {
+void infer_cache(const Params& choices, const Tensors& inputs, Params& shown) {
   const mla::Batch batch(inputs);
   const Tensor& q = inputs.at("q");
   const Tensor& kv = inputs.at("kv");
@@ -118,7 +127,7 @@ void infer_cache(const Tensors& inputs, Params& shown) {
                                     {"kv_len", kv_len},
                                     {"page_size", batch.page_size()},
                                     {"q_rows", q.shape()[0]},
-                                    {"pages", kv.shape()[0]},
+                                    {"pages", kv.shape()[0] + ceil_div(choices.integer("kv_gap"), batch.page_size())},
                                     {"indices", inputs.at("kv_indices").size()}}) {
     shown.set(name, value);
   }
@@ -126,7 +135,7 @@ void infer_cache(const Tensors& inputs, Params& shown) {
 
 Params infer(const Params& choices, const Tensors& inputs) {
   Params shown;
-  if (!choices.is("mode", "merge")) infer_cache(inputs, shown);
+  if (!choices.is("mode", "merge")) infer_cache(choices, inputs, shown);
   if (choices.is("mode", "decode")) return shown;
   shown.set("groups", required_input(inputs, "reduce_final_map").size() / 2);
   shown.set("merged", required_input(inputs, "reduce_partial_map").size());
@@ -154,6 +163,8 @@ void check_params(const Params& params) {
       throw InputError(std::string("these sizes make ") + extent + " pass 2^31 - 1, which an I32 index cannot hold");
     }
   }
+  if (params.has("pages") && params.integer("pages") < gap_pages(params))
+    throw InputError("pages=" + params.text("pages") + " must count the pages of kv_gap too");
 }
 
 // Kernels choose their schedule by the parameters, so the tables must keep within them.
@@ -306,6 +317,7 @@ const Contract& mla_contract() {
                  ParamSpec::size("kv_len", 1024, 4200, kWithCache),
                  ParamSpec::size("page_size", 1, 130, kWithCache).often_default(),
                  ParamSpec::size("splits", 4, 140, kWithSplits),
+                 ParamSpec::gap("kv_gap", kWithCache, kSlotsPast32Bits),
                  ParamSpec::extent("q_rows", query_rows),
                  ParamSpec::extent("indices", index_entries, kWithCache),
                  ParamSpec::extent("pages", cache_pages, kWithCache),

@@ -48,6 +48,11 @@ BlockRecipe nonfinite(BlockSite site) {
   return {row_has_one && site.of_row.between(0, site.blocks - 1) == site.block ? kNonFinite : kNormal};
 }
 
+BlockRecipe ends(BlockSite site) {
+  const int64_t raised = site.of_case.one_in(4) ? 0 : site.blocks - 1;
+  return {is_weights(site) ? kCodes : kBits, !is_weights(site) && site.block == raised ? 8 : 0};
+}
+
 struct DrawnBlock {
   BlockRecipe recipe;
   std::array<double, kBlockSize> values;  // before the recipe's exponent
@@ -113,6 +118,7 @@ const std::vector<Family>& families() {
       {"tiny", "activations around the subnormals, with scale byte 0", false, at_range_end<-136, -118>},
       {"huge", "activations up to the largest finite value", false, at_range_end<112, 127>},
       {"nonfinite", "NaN or Inf at one place in some rows", false, nonfinite, /*finite=*/false},
+      {"ends", "the first or the last block of each row is 2^8 times the rest", false, ends},
   };
   return all;
 }

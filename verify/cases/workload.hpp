@@ -16,6 +16,14 @@ namespace ulpgate {
 struct Convention {
   std::string matches_if;  // "ties round away from zero"
   std::function<void(Params&, Tensors&)> rewrite;
+  // Where it lies in the outputs: what becomes of the model's. Either function may be empty.
+  std::function<void(const Tensors& inputs, Expectations&)> restate{};
+};
+
+// The terms that an operator sums, of which a faulty kernel may lose a run: blocks of K, tokens, splits or experts.
+struct Terms {
+  int64_t count = 0;
+  std::function<Convention(int64_t begin, int64_t end)> without{};
 };
 
 struct Workload {
@@ -26,6 +34,7 @@ struct Workload {
   // Case lines without the operator's name. "m={1,2} k={32,64}" stands for all four.
   std::map<std::string, std::vector<std::string>> suites;
   std::vector<Convention> (*conventions)(const Params& params) = nullptr;
+  Terms (*terms)(const Params& params, const Tensors& inputs) = nullptr;
   // Fills the i32 inputs, which say where everything else lies. The extents are the derived ones.
   void (*fill_tables)(Tensors& inputs, const Params& params, uint64_t seed) = nullptr;
   // For generators: moves sizes that were drawn one by one to where check_params accepts them.

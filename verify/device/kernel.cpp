@@ -68,9 +68,10 @@ Kernel::Kernel(const protocol::KernelInfo& declared, size_t worker_index)
       assumptions(declared.assumptions),
       flags(declared.flags),
       script(declared.script) {
-  // Python functions are written for contiguous tensors.
+  // Python functions are written for contiguous tensors. And a far gap is too large to be filled with zeros.
   for (const ParamSpec& spec : workload->contract.params) {
-    if (is_script() && spec.kind == ParamSpec::Kind::kGap && !domain.names(spec.name))
+    const bool is_dense = is_script() || (spec.usual_limit > 0 && assumes(ULPGATE_ASSUMES_ZERO_PADDING));
+    if (is_dense && spec.kind == ParamSpec::Kind::kGap && !domain.names(spec.name))
       domain.add(Condition(std::string_view(spec.name + " == 0")));
   }
   for (const protocol::ConfigInfo& config : declared.configs) {

@@ -19,6 +19,11 @@ constexpr uint64_t kAlignment = 256;
 bool is_given(const TensorSpec& spec) { return spec.role != Role::kOtherOutput; }
 bool is_strided(const TensorSpec& spec) { return spec.row_gap > 0 && spec.shape.size() == 2; }
 
+double leading_gap_bytes(TensorSpec spec) {
+  spec.shape[0] = spec.leading_gap;
+  return spec.bytes();
+}
+
 // Workspace: the kernel may write it, and nobody reads it.
 TensorSpec scratch(std::string name, uint64_t bytes) {
   return {std::move(name), Role::kOtherOutput, Format::kBytes, {static_cast<int64_t>(bytes)}};
@@ -31,7 +36,7 @@ bool is_filled_with(std::span<const uint8_t> bytes, uint8_t value) {
 }  // namespace
 
 uint8_t MemoryPlan::Buffer::poison_byte(Poison poison) const {
-  if (poison == Poison::kFinite) return finite_poison;
+  if (poison != Poison::kNan) return poison == Poison::kFinite ? finite_poison : 0;
   const formats::ElementFormat* element = info(spec.format).element;
   return element != nullptr && element->specials == formats::Specials::kUnsignedZero ? 0x80 : 0xFF;
 }
@@ -77,6 +82,7 @@ void MemoryPlan::place(const Buffer& buffer, size_t copy) {
   uint64_t& used = placement_.allocations.back();
   used = formats::round_up(static_cast<int64_t>(used), kAlignment);
   placement_.copies[copy].push_back({allocation, used + guard_bytes_});
+  used += static_cast<uint64_t>(leading_gap_bytes(buffer.spec));
 
   // Image bytes [from, to) follow on the device from `used`.
   const auto append = [&](uint64_t from, uint64_t to) {
@@ -113,6 +119,7 @@ std::vector<protocol::TensorInfo> MemoryPlan::describe(const TensorSpecs& specs)
     if (is_strided(spec)) strides[0] += spec.row_gap;
     tensors.push_back({spec.name, static_cast<int32_t>(spec.format), spec.shape, strides, spec.role == Role::kWeight,
                        spec.role == Role::kOutput});
+    tensors.back().shape[0] += spec.leading_gap;
   }
   return tensors;
 }
@@ -120,9 +127,10 @@ std::vector<protocol::TensorInfo> MemoryPlan::describe(const TensorSpecs& specs)
 double MemoryPlan::span_bytes(const TensorSpecs& specs) {
   double bytes = 0;
   for (const TensorSpec& spec : specs) {
-    if (!is_given(spec) || spec.bytes() == 0) continue;
-    bytes += spec.bytes();
-    if (is_strided(spec)) bytes += item_count({spec.shape[0] - 1, spec.row_gap, info(spec.format).item_bytes});
+    if (!is_given(spec)) continue;
+    bytes += spec.bytes() + leading_gap_bytes(spec);
+    if (is_strided(spec) && spec.bytes() > 0)
+      bytes += item_count({spec.shape[0] - 1, spec.row_gap, info(spec.format).item_bytes});
   }
   return bytes;
 }
@@ -130,9 +138,11 @@ double MemoryPlan::span_bytes(const TensorSpecs& specs) {
 const Tensor& MemoryPlan::staged_input(const Buffer& buffer, const Tensors& inputs, Poison poison,
                                        Tensor& spare) const {
   const Tensor& input = inputs.at(buffer.spec.name);
-  if (!buffer.spec.padded) return input;
+  if (!buffer.spec.padded && buffer.spec.index_shift == 0) return input;
   spare = input;
-  fill_padding(*buffer.spec.padded, spare.bytes(), padding_byte(buffer, poison));
+  if (buffer.spec.padded) fill_padding(*buffer.spec.padded, spare.bytes(), padding_byte(buffer, poison));
+  for (int64_t i = 0; buffer.spec.index_shift != 0 && i < spare.size(); ++i)
+    spare.set_integer(i, spare.integer(i) + buffer.spec.index_shift);
   return spare;
 }
 
@@ -152,7 +162,8 @@ Tensors MemoryPlan::as_staged(const Tensors& inputs, Poison poison) const {
   for (const Buffer& buffer : buffers_) {
     Tensor spare;
     if (!buffer.spec.is_input()) continue;
-    Tensor& input = staged[buffer.spec.name] = staged_input(buffer, inputs, poison, spare);
+    Tensor& input = staged[buffer.spec.name] =
+        buffer.spec.padded ? staged_input(buffer, inputs, poison, spare) : inputs.at(buffer.spec.name);
     poison_junk(buffer, inputs, poison, input.bytes());
   }
   return staged;

@@ -13,8 +13,9 @@
 
 namespace ulpgate {
 
-// NaN shows stray reads; the other pattern shows what NaN hides, such as a max that ignores it.
-enum class Poison : uint8_t { kNan, kFinite };
+// NaN shows stray reads; the other pattern shows what NaN hides, such as a max that ignores it. No check
+// uses kNone, which leaves zeros, as a plain test's fresh memory has them.
+enum class Poison : uint8_t { kNan, kFinite, kNone };
 
 enum class Allocation : uint8_t {
   kGuarded,  // one arena, with guards between the buffers

@@ -28,7 +28,8 @@ constexpr auto kKindNames = std::to_array<std::string_view>({"exact",
                                                              "workgroup-race",
                                                              "stuck-barrier",
                                                              "endless-loop",
-                                                             "unsupported"});
+                                                             "unsupported",
+                                                             "missed"});
 
 }  // namespace
 

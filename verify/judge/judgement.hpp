@@ -32,6 +32,7 @@ enum class FailureKind : uint8_t {
   kStuckBarrier,
   kEndlessLoop,
   kUnsupported,
+  kMissed,  // a planted fault that no check saw
 };
 
 std::string_view name_of(FailureKind kind);

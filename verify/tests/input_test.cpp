@@ -56,11 +56,13 @@ TEST(CaseLine, WhatCannotFitIsRefusedBeforeAllocating) {
   }
 }
 
-uint64_t hash_of_every_family(std::initializer_list<const char*> lines) {
+uint64_t hash_of_families(const std::vector<std::string>& lines, bool takes_later_ones = false) {
+  const std::vector<std::string> later{"ends", "sunken", "weights"};
   uint64_t hash = 0;
-  for (const char* line : lines) {
+  for (const std::string& line : lines) {
     Case subject = parse_case_line(line);
     for (const std::string& family : subject.workload->families) {
+      if ((std::ranges::count(later, family) > 0) != takes_later_ones) continue;
       subject.values = family;
       for (const auto& [name, tensor] : subject.generate(3)) {
         for (const uint8_t byte : tensor.bytes()) hash = mix(hash + byte + 1);
@@ -72,17 +74,17 @@ uint64_t hash_of_every_family(std::initializer_list<const char*> lines) {
 
 // Stored case lines depend on these bytes. If this fails, the generator changed: add a family instead.
 TEST(Values, ALineGivesTheSameBytesInEveryBuild) {
-  EXPECT_EQ(hash_of_every_family({"cast n=70", "quant m=5 k=70 x_dtype=f32 format=e4m3fn", "shuffle rows=3 cols=5",
-                                  "gemm m=7 n=16 k=320"}),
+  EXPECT_EQ(hash_of_families({"cast n=70", "quant m=5 k=70 x_dtype=f32 format=e4m3fn", "shuffle rows=3 cols=5",
+                              "gemm m=7 n=16 k=320"}),
             9846970162731715499U);
-  EXPECT_EQ(hash_of_every_family(
-                {"mla batch=3 heads=2 q_len=2 kv_len=9 queries=ragged lengths=skewed order=shared page_size=2",
-                 "mla batch=2 heads=1 kv_len=9 q_dtype=e4m3fn kv_dtype=e4m3fn lengths=ragged mode=split",
-                 "mla batch=2 heads=1 kv_len=5 kv_dtype=mxfp4", "mla mode=merge heads=2"}),
-            3667641233399300034U);
-  EXPECT_EQ(hash_of_every_family({"route mode=grouped tokens=5", "sort tokens=9 routing=skewed mask=1 skips=1",
-                                  "sort tokens=9 routing=few shared=0",
-                                  "moe tokens=3 experts=6 topk=2 d_hidden=96 d_expert=32 pad=32 bias=1 mask=1"}),
+  EXPECT_EQ(
+      hash_of_families({"mla batch=3 heads=2 q_len=2 kv_len=9 queries=ragged lengths=skewed order=shared page_size=2",
+                        "mla batch=2 heads=1 kv_len=9 q_dtype=e4m3fn kv_dtype=e4m3fn lengths=ragged mode=split",
+                        "mla batch=2 heads=1 kv_len=5 kv_dtype=mxfp4", "mla mode=merge heads=2"}),
+      3667641233399300034U);
+  EXPECT_EQ(hash_of_families({"route mode=grouped tokens=5", "sort tokens=9 routing=skewed mask=1 skips=1",
+                              "sort tokens=9 routing=few shared=0",
+                              "moe tokens=3 experts=6 topk=2 d_hidden=96 d_expert=32 pad=32 bias=1 mask=1"}),
             894521095124019656U);
 }
 

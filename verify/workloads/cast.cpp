@@ -29,9 +29,32 @@ void fill(Tensors& inputs, const Params& params, const std::string& family, uint
   fill_values(input, *find_family(family), seed, target == Format::kBf16 ? formats::kE5m2 : *info(target).element);
 }
 
+std::optional<std::string> other_flavour(const std::string& format) {
+  for (const auto& [one, other] : {std::pair{"e4m3fn", "e4m3fnuz"}, {"e5m2", "e5m2fnuz"}}) {
+    if (format == one || format == other) return format == one ? other : one;
+  }
+  return std::nullopt;
+}
+
+Convention encoded_as(const std::string& format, const std::string& other) {
+  return {"fp8 is the other flavour (formats=" + other + ")",
+          [other](Params& params, Tensors& /*inputs*/) { params.set("formats", other); },
+          [format, other](const Tensors& /*inputs*/, Expectations& outputs) { outputs[format] = outputs.at(other); }};
+}
+
+Convention decoded_as(const std::string& other) {
+  return {"fp8 is the other flavour (format=" + other + ")", [other](Params& /*params*/, Tensors& inputs) {
+            inputs.at("codes").reinterpret(format_named(other), inputs.at("codes").shape());
+          }};
+}
+
 std::vector<Convention> conventions(const Params& params) {
   std::vector<Convention> all = rounding_conventions(params);
-  if (params.is("mode", "encode")) {
+  const bool encodes = params.is("mode", "encode");
+  const std::string& format = params.text(encodes ? "formats" : "format");
+  if (const auto other = other_flavour(format))
+    all.push_back(encodes ? encoded_as(format, *other) : decoded_as(*other));
+  if (encodes) {
     all.push_back(other_value("overflow saturates", "saturate", "1"));
     all.push_back(other_value("overflow does not saturate", "saturate", "0"));
   }

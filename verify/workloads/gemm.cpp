@@ -1,3 +1,5 @@
+#include <fmt/core.h>
+
 #include <algorithm>
 
 #include "reference/operators/operators.hpp"
@@ -40,63 +42,80 @@ void fill(Tensors& inputs, const Params& params, const std::string& family_name,
   shuffle(scale_layout(params), scales.bytes(), inputs.at("b_scale_shuffled").bytes());
 }
 
-// The same product with plain weights. `scale_offset` says where the kernel finds each shuffled scale.
-template <class Offset>
-void read_as_plain(Params& params, Tensors& inputs, Offset scale_offset) {
-  if (!params.is("variant", "preshuffled")) return;
-  const Layout layout = scale_layout(params);
-  Tensor& codes = inputs["b_q"] = plain_tensor(Format::kE2m1Pair, code_layout(params));
-  Tensor& scales = inputs["b_scale"] = plain_tensor(Format::kE8m0, layout);
-  unshuffle(code_layout(params), inputs.at("b_shuffled").bytes(), codes.bytes());
-  const Tensor& shuffled = inputs.at("b_scale_shuffled");
-  for (int64_t i = 0; i < scales.size(); ++i) {
-    scales.set_code(i, shuffled.code(scale_offset(layout, i / layout.columns, i % layout.columns)));
+int64_t shuffled_offset(const Layout& layout, int64_t row, int64_t column) { return layout.offset(row, column); }
+
+// What a kernel finds in `stored` if it looks for each byte where `offset` says. Past the end it finds zeros.
+Tensor gathered(const Tensor& stored, const Layout& layout, OffsetRule offset) {
+  Tensor plain(stored.format(), {layout.rows, layout.columns});
+  for (int64_t i = 0; i < plain.size(); ++i) {
+    const int64_t at = offset(layout, i / layout.columns, i % layout.columns);
+    if (at < stored.size()) plain.set_code(i, stored.code(at));
   }
-  params.set("variant", "a16wfp4");
+  return plain;
 }
 
-void stride_scales_by_k(Params& params, Tensors& inputs) {
-  read_as_plain(params, inputs, [](const Layout& layout, int64_t row, int64_t block) {
-    return row / 32 * 32 * layout.columns + layout.offset(row % 32, block);
-  });
+// The same product with plain weights, for a kernel that looks for codes and scales by these rules.
+void read_weights(Params& params, Tensors& inputs, OffsetRule of_codes, OffsetRule of_scales) {
+  const bool is_shuffled = params.is("variant", "preshuffled");
+  inputs["b_q"] = gathered(inputs.at(is_shuffled ? "b_shuffled" : "b_q"), code_layout(params), of_codes);
+  inputs["b_scale"] =
+      gathered(inputs.at(is_shuffled ? "b_scale_shuffled" : "b_scale"), scale_layout(params), of_scales);
+  if (is_shuffled) params.set("variant", "a16wfp4");
 }
 
-void take_scales_as_plain(Params& params, Tensors& inputs) {
-  read_as_plain(params, inputs,
-                [](const Layout& layout, int64_t row, int64_t block) { return row * layout.columns + block; });
+Convention misread_weights(std::string matches_if, OffsetRule of_codes, OffsetRule of_scales) {
+  return {std::move(matches_if),
+          [=](Params& params, Tensors& inputs) { read_weights(params, inputs, of_codes, of_scales); }};
 }
 
 void skip_quantizing(Params& params, Tensors& inputs) {
-  read_as_plain(params, inputs, std::mem_fn(&Layout::offset));
+  if (params.is("variant", "preshuffled")) read_weights(params, inputs, shuffled_offset, shuffled_offset);
   params.set("variant", "a16w4");
   params.erase("rule");
   params.erase("rounding");
 }
 
-Convention dropped_tail(int64_t k, int64_t multiple) {
-  const int64_t kept = k / multiple * multiple;
-  return {"the last " + std::to_string(k - kept) + " of K are left out, as if K were a multiple of " +
-              std::to_string(multiple),
-          [k, kept](Params& params, Tensors& inputs) {
-            Tensor& a = inputs.at(params.is("variant", "a4w4") ? "a_q" : "a");
+Convention without_depths(std::string matches_if, int64_t begin, int64_t end) {
+  return {std::move(matches_if), [begin, end](Params& params, Tensors& inputs) {
+            const bool is_packed = params.is("variant", "a4w4");
+            Tensor& a = inputs.at(is_packed ? "a_q" : "a");
             for (int64_t i = 0; i < a.size(); ++i) {
-              if (i % a.columns() * k >= kept * a.columns()) a.set_code(i, 0);
+              const int64_t depth = i % a.columns() * (is_packed ? 2 : 1);
+              if (depth >= begin && depth < end) a.set_code(i, 0);
             }
+          }};
+}
+
+Convention dropped_tail(int64_t k, int64_t multiple) {
+  return without_depths(
+      fmt::format("the last {} of K are left out, as if K were a multiple of {}", k % multiple, multiple),
+      k - k % multiple, k);
+}
+
+Terms blocks_of_k(const Params& params, const Tensors& /*inputs*/) {
+  return {params.integer("k") / kBlockSize, [](int64_t begin, int64_t end) {
+            return without_depths(fmt::format("K from {} to {} is left out, as by a lost tile or split",
+                                              begin * kBlockSize, end * kBlockSize - 1),
+                                  begin * kBlockSize, end * kBlockSize);
           }};
 }
 
 std::vector<Convention> conventions(const Params& params) {
   std::vector<Convention> all = rounding_conventions(params);
   if (params.is("variant", "preshuffled")) {
-    all.push_back({"each 32 rows of shuffled scales are K bytes apart, not 32 * up(K/32, 8)", stride_scales_by_k});
-    all.push_back({"the shuffled scales are read as plain ones", take_scales_as_plain});
+    all.push_back(misread_weights(kUnpaddedStride, shuffled_offset, unpadded_stride_offset));
+    all.push_back(misread_weights("the shuffled scales are read as plain ones", shuffled_offset, plain_offset));
+    all.push_back(misread_weights("the shuffled codes are read as plain ones", plain_offset, shuffled_offset));
+    all.push_back(misread_weights("the shuffled weights are read as plain ones", plain_offset, plain_offset));
+  } else {
+    all.push_back(misread_weights("the plain codes are read as shuffled ones", shuffled_offset, plain_offset));
   }
   if (params.has("rule")) all.push_back({"A is not quantized (variant=a16w4)", skip_quantizing});
   all.push_back(swapped_nibbles("the weights'", {"b_q", "b_shuffled"}));
   const int64_t k = params.integer("k");
   for (int64_t multiple = 64; multiple <= 4096; multiple *= 2) {
     // Of the multiples that drop the same tail, the least speaks for all.
-    if (k % multiple != k % (multiple / 2)) all.push_back(dropped_tail(k, multiple));
+    if (k > multiple && k % multiple != k % (multiple / 2)) all.push_back(dropped_tail(k, multiple));
   }
   return all;
 }
@@ -122,7 +141,13 @@ const Workload& gemm_workload() {
              "m=5 n=48 k=192 rounding={away,zero} values=ties",
              "variant={preshuffled,a4w4,a16w4} m=11 n=48 k=1088 a_gap={0,1,16} c_gap={0,1,2} out={bf16,f32} "
              "values=coarse",
-             "m=3 n=32 k={128,2048} a_gap=1073741824 c_gap=1073741824 values=codes", "m=1 n=16 k=1024 others=160",
+             "m=3 n=32 k={128,2048} a_gap=1073741824 c_gap=1073741824 values=codes",
+             "m=2 n=32 k=128 a_gap=4294967296 values=codes", "m=2 n=32 k=128 c_gap=4294967296 values=codes",
+             // Long axes: past 16 bits, and many tiles in a number that fills no group.
+             "m=65600 n=16 k=64 values=codes", "m=2 n=65616 k=64 values=codes", "m=2 n=16 k=65600 values=coarse",
+             "m=2100 n=272 k=64 values=codes",
+             // Sums that round, in an output that shows their last bit.
+             "variant={preshuffled,a16w4} m=2 n=48 k=4096 out=f32 values=wide", "m=1 n=16 k=1024 others=160",
              "m=3 n=96 k={2880,7168,7680} values={normal,positive}",
              "variant=a16w4 m=32 n=256 k=7168 out={bf16,f32} values={normal,coarse}",
              "m=67 n=208 k={448,3392} values=codes config=all",
@@ -137,6 +162,7 @@ const Workload& gemm_workload() {
              "m={1,32,128,512,2048} n=2112 k=7168", "m={1,32,128,512,2048} n=7168 k=2048",
              "m={1,32,128,512,2048} n=5120 k=2880", "m={1,32,128,512,2048} n=2880 k=4096"}}},
       .conventions = conventions,
+      .terms = blocks_of_k,
   };
   return workload;
 }

@@ -29,6 +29,15 @@ std::vector<Convention> conventions(const Params& params) {
   if (params.is("format", "e2m1")) all.push_back({"the first element of a pair is the high nibble", swap_neighbours});
   if (params.is("format", "e4m3fn")) all.push_back(other_value("fp8 is the other flavour", "format", "e4m3fnuz"));
   if (params.is("format", "e4m3fnuz")) all.push_back(other_value("fp8 is the other flavour", "format", "e4m3fn"));
+  if (params.is("format", "e5m2")) all.push_back(other_value("fp8 is the other flavour", "format", "e5m2fnuz"));
+  if (params.is("format", "e5m2fnuz")) all.push_back(other_value("fp8 is the other flavour", "format", "e5m2"));
+  if (params.is("scales", "shuffled")) {
+    const formats::Layout layout{formats::LayoutKind::kScaleE8m0, params.integer("m"),
+                                 formats::ceil_div(params.integer("k"), formats::kBlockSize)};
+    all.push_back(misplaced("the scales are written plain, not shuffled", "scale_shuffled", layout, plain_offset));
+    all.push_back(misplaced("the scales are padded, but not shuffled", "scale_shuffled", layout, padded_plain_offset));
+    all.push_back(misplaced(kUnpaddedStride, "scale_shuffled", layout, unpadded_stride_offset));
+  }
   if (params.has("arith")) {
     all.push_back(other_value("quotients are rounded to bf16", "arith", "bf16"));
     all.push_back(other_value("quotients stay f32", "arith", "f32"));
@@ -54,6 +63,8 @@ const Workload& quant_workload() {
                    "values={normal,outliers,bits,sparse,zeros,opposed,tiny,huge,nonfinite}",
                    "m=5 k={33,96} format=e4m3fn x_dtype={bf16,f32} x_gap={0,1,8} values=bits",
                    "m=3 k={96,256} x_gap={1,8,1073741824} scales=shuffled values=bits",
+                   "m=2 k=96 x_gap=4294967296 values=bits", "m=65600 k=32 scales=shuffled values=codes",
+                   "scheme={mx,tensor} m=1 k={4102,65602} values=ends",
                    "m=67 k={1120,1122} scales={plain,shuffled} values=wide config=all",
                    "scheme=tensor format={e4m3fn,e4m3fnuz,e5m2,e5m2fnuz} arith={bf16,f32} m=9 k=576 "
                    "values={normal,ties,zeros,tiny,huge,nonfinite}",

@@ -10,9 +10,19 @@ void fill(Tensors& inputs, const Params& /*params*/, const std::string& /*family
 }
 
 std::vector<Convention> conventions(const Params& params) {
-  if (!params.has("gate_up")) return {};
-  return {other_value("gate and up rows are not interleaved", "gate_up", "0"),
-          other_value("gate and up rows are interleaved", "gate_up", "1")};
+  std::vector<Convention> all;
+  if (params.has("gate_up")) {
+    all = {other_value("gate and up rows are not interleaved", "gate_up", "0"),
+           other_value("gate and up rows are interleaved", "gate_up", "1")};
+  }
+  Params inverse = params;
+  inverse.set("inverse", "1");
+  const formats::Layout layout = *shuffle_contract().tensors(inverse).front().padded;
+  if (params.is("inverse", "0"))
+    all.push_back(misplaced("the bytes are not shuffled", "y", layout, padded_plain_offset));
+  if (params.text("layout").starts_with("weight"))
+    all.push_back(other_value("it shuffles the other way", "inverse", params.is("inverse", "0") ? "1" : "0"));
+  return all;
 }
 
 }  // namespace
@@ -28,6 +38,7 @@ const Workload& shuffle_workload() {
                  {"edges",
                   {"layout={scale_e8m0,scale_128x4} inverse={0,1} rows={0,1,17,33,256,257} cols={0,1,7,8,90}",
                    "layout=weight_16x16 inverse={0,1} experts={1,3} rows={0,16,144} cols={0,32,160,1440}",
+                   "inverse={0,1} rows=65600 cols=3",
                    "layout=scale_moe inverse={0,1} gate_up={0,1} experts={1,3} rows={32,96} cols={1,10}",
                    "layout=weight_moe inverse={0,1} gate_up={0,1} experts={1,3} rows={32,96} cols={64,192}"}},
                  {"large", {"layout={scale_e8m0,weight_16x16} inverse={0,1} rows=65552 cols=32768"}},

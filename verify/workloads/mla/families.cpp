@@ -72,6 +72,12 @@ void offset_query(RowSite site, Row& row) {
   row[kLast] = (site.index % 2 == 0 ? -1 : 1) * site.of_row.pick({128.0, 448.0, 1536.0});
 }
 
+// Scores near -16384 at the usual scale, and so below what a kernel may use for minus infinity.
+void sunken_query(RowSite site, Row& row) {
+  small_integers(site.of_row, row, kScoreBlock, -2, 2);
+  row[kLast] = -65536;
+}
+
 void offset_key(RowSite site, Row& row) {
   small_integers(site.of_row, row, {0, kValueWidth}, 1, 7);
   small_integers(site.of_row, row, kScoreBlock, -2, 2);
@@ -137,6 +143,7 @@ const std::vector<RowFamily>& row_families() {
       {"positive", positive, positive, kE4m3Gain},
       {"scaled", scaled<-1>, scaled<1>, kE4m3Gain, scaled_exponent},
       {"nonfinite", nonfinite_query, nonfinite_key, kE4m3Gain},
+      {"sunken", sunken_query, offset_key},
   };
   return all;
 }

@@ -40,7 +40,7 @@ void fill_pages(Tensors& inputs, const Params& params, Random random) {
   const int64_t page_size = params.integer("page_size");
   const std::vector<int64_t> lengths = draw_lengths(params, random.at(0));
   const std::vector<int64_t> pages =
-      params.is("order", "linear") ? std::vector<int64_t>{} : random.at(1).permutation(params.integer("pages"));
+      params.is("order", "linear") ? std::vector<int64_t>{} : random.at(1).permutation(inputs.at("kv").shape()[0]);
   Tensor& offsets = inputs.at("kv_indptr");
   Tensor& indices = inputs.at("kv_indices");
   std::ranges::fill(indices.bytes(), 0xFF);

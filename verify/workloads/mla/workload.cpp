@@ -1,5 +1,6 @@
 #include "reference/operators/operators.hpp"
 #include "reference/text.hpp"
+#include "verify/workloads/mla/conventions.hpp"
 #include "verify/workloads/mla/families.hpp"
 #include "verify/workloads/mla/fill.hpp"
 #include "verify/workloads/workloads.hpp"
@@ -9,33 +10,6 @@ namespace {
 
 void fill(Tensors& inputs, const Params& params, const std::string& family, uint64_t seed) {
   (params.is("mode", "merge") ? mla::fill_partials : mla::fill_cache)(inputs, params, family, seed);
-}
-
-Convention without_scale(const std::string& name) {
-  return {name + " is left out", [name](Params& /*params*/, Tensors& inputs) { inputs.at(name).set_value(0, 1); }};
-}
-
-// e4m3fnuz has the same codes under a bias that is one higher.
-void read_as_fnuz(Params& /*params*/, Tensors& inputs) {
-  for (const char* name : {"q_scale", "kv_scale"}) {
-    if (inputs.contains(name)) inputs.at(name).set_value(0, inputs.at(name).value(0) / 2);
-  }
-}
-
-std::vector<Convention> conventions(const Params& params) {
-  if (params.is("mode", "merge")) return {};
-  std::vector<Convention> all{other_value("scores are scaled by 1/sqrt(512)", "sm_scale", "0.044194173824159216"),
-                              other_value("scores are scaled by 1/sqrt(192)", "sm_scale", "0.07216878364870323"),
-                              other_value("scores are scaled by 1/sqrt(576)", "sm_scale", "0.041666666666666664"),
-                              params.is("causal", "1") ? other_value("there is no mask", "causal", "0")
-                                                       : other_value("the mask is causal", "causal", "1")};
-  if (params.is("q_dtype", "e4m3fn")) all.push_back(without_scale("q_scale"));
-  if (params.is("kv_dtype", "e4m3fn")) {
-    all.push_back(without_scale("kv_scale"));
-    all.push_back({"the fp8 codes are read as e4m3fnuz", read_as_fnuz});
-  }
-  if (params.is("kv_dtype", "mxfp4")) all.push_back(swapped_nibbles("the cache's", {"kv"}));
-  return all;
 }
 
 // Each line for each pair of dtypes.
@@ -52,8 +26,10 @@ std::vector<std::string> in_every_dtype(const std::vector<std::string>& lines) {
 std::vector<std::string> edges() {
   std::vector<std::string> lines = in_every_dtype({
       "batch={0,2} kv_len={0,1,33} lse=1",
+      "batch=2 kv_len=70 page_size={1,16} order=shuffled kv_gap=7456541",
       "batch=1 kv_len={1024,8192} values={normal,census,offset,ramp}",
       "batch=1 kv_len=1000 values=flat",
+      "batch=2 kv_len=75 lengths=ragged lse=1 values=sunken",
       "batch=2 kv_len=200 values={outliers,dominant,positive,scaled,nonfinite}",
       "batch=5 kv_len=130 page_size={1,2,3,8,16,64} lengths=skewed order=shuffled values=census",
       "batch=3 kv_len=150 page_size=16 lengths=ragged order=shared lse=1 sm_scale=0.1352337788608801",
@@ -62,11 +38,14 @@ std::vector<std::string> edges() {
       "batch=2 q_len=4 kv_len=258 page_size=2 values=census config=all",
       "batch=7 kv_len=400 page_size=8 lengths=skewed order=shuffled lse=1 values=offset config=all",
   });
-  lines.insert(lines.end(),
-               {"batch=290 heads=1 kv_len=40 lengths=skewed order=shuffled values=census",
-                "mode=split batch=3 heads=4 q_len={1,3} kv_len=90 page_size={1,8} lengths=ragged lse=1",
-                "mode=merge batch={0,3} heads={1,16} q_len={1,3} splits={1,5} lse=1",
-                "mode=merge batch=2 heads=3 splits={4,33,140} lse={0,1} values={census,offset,dominant,ramp}"});
+  lines.insert(
+      lines.end(),
+      {"batch=1 kv_len=40 kv_dtype=mxfp4 kv_gap=14913081", "batch=1100 heads=1 kv_len=2 lengths=ragged kv_dtype=mxfp4",
+       "batch=1 heads=1 kv_len=33000 page_size=64 values=ramp",
+       "batch=290 heads=1 kv_len=40 lengths=skewed order=shuffled values=census",
+       "mode=split batch=3 heads=4 q_len={1,3} kv_len=90 page_size={1,8} lengths=ragged lse=1",
+       "mode=merge batch={0,3} heads={1,16} q_len={1,3} splits={1,5} lse=1",
+       "mode=merge batch=2 heads=3 splits={4,33,140} lse={0,1} values={census,offset,dominant,ramp}"});
   lines.emplace_back("batch=1 heads=1 kv_len=3 others=160");
   return lines;
 }
@@ -88,7 +67,8 @@ const Workload& mla_workload() {
                   {"kv_dtype={bf16,e4m3fn,mxfp4} heads={16,128} batch=64 kv_len=8192 page_size=64 lengths=ragged "
                    "order=shuffled"}},
                  {"models", {"batch=2 heads={16,32,64,128} kv_len=2048 page_size={1,64}"}}},
-      .conventions = conventions,
+      .conventions = mla::conventions,
+      .terms = mla::tokens_or_splits,
       .fill_tables = mla::fill_tables,
       .fuzz_budget = 2,
   };

@@ -1,9 +1,7 @@
-#include "reference/moe/layer.hpp"
-
 #include <algorithm>
 
-#include "reference/operators/mx_params.hpp"
 #include "reference/operators/operators.hpp"
+#include "verify/workloads/moe/conventions.hpp"
 #include "verify/workloads/moe/routings.hpp"
 #include "verify/workloads/moe/values.hpp"
 #include "verify/workloads/workloads.hpp"
@@ -16,51 +14,6 @@ void fill_tables(Tensors& inputs, const Params& params, uint64_t seed) {
 }
 
 void make_legal(Params& params) { params.set("topk", std::min(params.integer("topk"), params.integer("experts"))); }
-
-// Each half is whole tiles of 32 rows, so in both layouts it is one run of bytes.
-void swap_gate_and_up(Params& params, Tensors& inputs) {
-  const moe::WeightLayout layout(params, 1);
-  for (auto& [name, tensor] : inputs) {
-    if (!name.starts_with("w1")) continue;
-    const int64_t half = layout.part_rows * (name == "w1_bias" ? int64_t{sizeof(float)} : tensor.columns());
-    for (int64_t expert = 0; expert < params.integer("experts"); ++expert) {
-      const auto gate = tensor.bytes().subspan(2 * expert * half, half);
-      std::ranges::swap_ranges(gate, tensor.bytes().subspan((2 * expert + 1) * half, half));
-    }
-  }
-}
-
-template <class Change>
-Convention with_routing_weights(std::string matches_if, Change change) {
-  return {std::move(matches_if), [change](Params& /*params*/, Tensors& inputs) {
-            Tensor& weights = inputs.at("topk_weights");
-            for (int64_t i = 0; i < weights.size(); ++i)
-              weights.set_value(i, change(weights.value(i), i % weights.columns()));
-          }};
-}
-
-void skip_quantizing(Params& params, Tensors& /*inputs*/) {
-  params.set("act_quant", "none");
-  params.erase("rounding");
-  params.erase("h_dtype");
-}
-
-std::vector<Convention> conventions(const Params& params) {
-  std::vector<Convention> all = rounding_conventions(params);
-  for (const std::string& rule : rule_param().choices)
-    all.push_back(other_value("activations are scaled by another rule", "act_quant", rule));
-  all.push_back({"the activations are not quantized (act_quant=none)", skip_quantizing});
-  all.push_back(other_value("h is quantized without a rounding to bf16", "h_dtype", "f32"));
-  all.push_back({"gate and up are swapped", swap_gate_and_up});
-  all.push_back(with_routing_weights("the routing weight is applied twice",
-                                     [](double weight, int64_t) { return weight * weight; }));
-  all.push_back(with_routing_weights("the routing weight is left out", [](double, int64_t) { return 1.0; }));
-  const int64_t last = params.integer("topk") - 1;
-  all.push_back(with_routing_weights("each token's last expert is left out",
-                                     [last](double weight, int64_t slot) { return slot == last ? 0 : weight; }));
-  all.push_back(swapped_nibbles("the weights'", {"w1_q", "w2_q", "w1_shuffled", "w2_shuffled"}));
-  return all;
-}
 
 std::vector<std::string> edges() {
   const std::string small = " experts=5 topk=3 d_hidden=192 d_expert=96 pad=32";
@@ -80,6 +33,10 @@ std::vector<std::string> edges() {
       "tokens=18 mask={0,1} skips={0,1} bias=1 expose={0,1}" + small,
       "tokens=5 experts=3 topk=2 d_hidden=288 d_expert=160 pad={256,128} layout={shuffled,plain}",
       "tokens={70,300} experts=9 topk=2 d_hidden=64 d_expert=64 pad=64 routing={uniform,skewed,same,few}",
+      "tokens=40 skips=1 values=nonfinite" + small,
+      "tokens=24 shared=0 values=weights" + small,
+      "tokens=1 experts=3 topk=2 d_hidden={4096,7168} d_expert=64 pad=64",
+      "tokens=2100 experts=2 topk=1 d_hidden=64 d_expert=64 pad=64",
       "tokens=200 experts=2100 d_hidden=64 d_expert=64 pad=64 mask=1",
       "tokens=40 experts=70 topk=4 d_hidden=512 d_expert=160 expose=1",
       "tokens=3 experts=2 topk=2 d_hidden=8448 d_expert=96 pad=32 layout=plain",
@@ -104,6 +61,7 @@ const Workload& moe_workload() {
                   {"tokens=8 experts=257 d_hidden=4096 d_expert=1024", "tokens=32 experts=33 d_expert=2048",
                    "tokens=128 experts=65 topk=7 d_hidden=4096 d_expert=1536"}},
                  {"edges", edges()},
+                 {"large", {"tokens=128 experts=300 d_expert=2048 routing=few"}},
                  {"outliers",
                   {"tokens={16,128,512} experts=257 d_expert=256 values=outliers",
                    "tokens={16,128,512} experts=33 d_expert=512 values=outliers",
@@ -114,7 +72,8 @@ const Workload& moe_workload() {
                  {"models",
                   {"tokens=16 experts=3 topk=2 d_hidden=7168 d_expert=256",
                    "tokens=16 experts=2 topk=2 d_hidden=2880 d_expert=2880"}}},
-      .conventions = conventions,
+      .conventions = moe::conventions,
+      .terms = moe::used_experts,
       .fill_tables = fill_tables,
       .make_legal = make_legal,
       .fuzz_budget = 3,

@@ -1,3 +1,5 @@
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <cmath>
 
@@ -40,7 +42,7 @@ void fill(Tensors& inputs, const Params& params, const std::string& family, uint
 void make_legal(Params& params) {
   int64_t candidates = params.integer("experts");
   if (params.has("n_group")) {
-    const int64_t groups = std::min(params.integer("n_group"), std::max<int64_t>(candidates / 2, 1));
+    const int64_t groups = std::clamp<int64_t>(params.integer("n_group"), 1, std::max<int64_t>(candidates / 2, 1));
     const int64_t size = std::max<int64_t>(candidates / groups, 2);
     params.set("n_group", groups);
     params.set("experts", groups * size);
@@ -56,6 +58,10 @@ std::vector<Convention> conventions(const Params& params) {
                                   : other_value("the weights are renormalized", "renormalize", "1")};
   if (params.is("mode", "softmax")) return all;
   all.push_back(other_value("route_scale is left out", "route_scale", "1"));
+  all.push_back({"route_scale is applied twice", [](Params& changed, Tensors& /*inputs*/) {
+                   changed.set("route_scale",
+                               fmt::format("{}", changed.real("route_scale") * changed.real("route_scale")));
+                 }});
   all.push_back(other_value("no group is dropped", "topk_group", params.text("n_group")));
   all.push_back({"the bias is left out",
                  [](Params& /*params*/, Tensors& inputs) { std::ranges::fill(inputs.at("bias").bytes(), 0); }});
@@ -75,6 +81,7 @@ const Workload& route_workload() {
              "tokens=7 experts={32,257,1030} topk={8,32} renormalize={0,1}",
              "mode={softmax,grouped} tokens=19 renormalize={0,1} "
              "values={normal,ties,close,offset,underflow,masked,negative,nonfinite}",
+             "tokens=19 experts={33,100} values={masked,nonfinite}",
              "mode=grouped tokens=5 experts={96,768} n_group={1,3,48} topk_group=1 topk=2 route_scale=2.5 "
              "values={normal,ties}",
              "mode=grouped tokens=5 experts=160 n_group=8 topk_group={3,8} topk=6 shared=2 renormalize=1 config=all"}},

@@ -37,7 +37,7 @@ const Workload& sort_workload() {
                   {"tokens={0,1,33} topk=1 num_experts={1,8} block_m={1,16}",
                    "tokens={32,65} num_experts={33,257} routing={uniform,skewed,same,few} shared=0",
                    "tokens=37 topk=3 num_experts={8,600} block_m={7,64} mask={0,1} skips={0,1} values=sparse",
-                   "tokens=3000 num_experts=3000 mask=1 skips=1",
+                   "tokens=65600 topk=1 num_experts=3 shared=0", "tokens=3000 num_experts=3000 mask=1 skips=1",
                    "tokens=1100 topk=2 num_experts={5,1030} block_m=128 config=all",
                    "tokens=3 topk=127 num_experts=130 block_m=2"}},
                  {"serving", {"tokens={16,512} num_experts={33,257}"}},

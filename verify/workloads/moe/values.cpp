@@ -21,7 +21,7 @@ struct LayerFamily {
   int64_t token_exponent = 0;
 };
 
-constexpr std::array<LayerFamily, 14> kFamilies{{
+constexpr std::array<LayerFamily, 15> kFamilies{{
     {"normal", "normal"},
     {"outliers", "outliers"},
     {"one_slot", "normal"},  // each token has weight 0 on all slots but one
@@ -36,6 +36,7 @@ constexpr std::array<LayerFamily, 14> kFamilies{{
     {"scaled", "normal"},  // x far from 1, w1 as far the other way, and w2 far either way
     {"tiny", "tiny"},
     {"nonfinite", "nonfinite"},  // with a NaN scale in one expert too
+    {"weights", "normal"},       // each token's routing weights times its own factor, from 2^-30 to 2^8, of either sign
 }};
 
 struct WeightRecipe {
@@ -100,6 +101,10 @@ void fill_layer(Tensors& inputs, const Params& params, const std::string& family
   const int64_t first_slot = choices.between(0, topk - 1);
   for (int64_t pair = 0; family.name == "one_slot" && pair < weights.size(); ++pair) {
     if (pair % topk != (first_slot + pair / topk) % topk) weights.set_value(pair, 0);
+  }
+  for (int64_t pair = 0; family.name == "weights" && pair < weights.size(); ++pair) {
+    const double factor = formats::power_of_two(static_cast<int>(root.at(4).at(pair / topk).between(-30, 8)));
+    weights.set_value(pair, weights.value(pair) * (root.at(5).at(pair).one_in(4) ? -factor : factor));
   }
 }
 
