@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cmath>
 #include <exception>
+#include <map>
 #include <sstream>
 
 #include "bench/counted_work.hpp"
@@ -28,6 +29,16 @@ struct Row {
   std::optional<Timing> timing{};
 
   std::string name() const { return kernel->name + "/" + printable(subject.name()); }
+  // The name without its sizes and seed.
+  std::string group() const {
+    std::string words = kernel->name;
+    for (const ParamSpec* spec : subject.contract().params_of(subject.params)) {
+      if (spec->is_number() || subject.params.is(spec->name, spec->default_value)) continue;
+      words += " " + spec->name + "=" + subject.params.text(spec->name);
+    }
+    if (subject.values != subject.workload->families.front()) words += " values=" + subject.values;
+    return subject.config == kAutoConfig ? words : words + " config=" + subject.config;
+  }
 };
 
 class Table {
@@ -53,20 +64,27 @@ class Table {
           number(timing.flops / us / 1e6), number(timing.floor_us), ratio(us, timing.floor_us), timing.remarks);
   }
 
-  void show_geometric_mean(const Kernel& kernel, const std::vector<Row>& rows) const {
-    double count = 0;
-    double log_us = 0;
-    double log_floor = 0;
+  // One for each group of rows that differ only in their sizes.
+  void show_geometric_means(const std::vector<Row>& rows) const {
+    struct Logs {
+      double count = 0;
+      double us = 0;
+      double floor_us = 0;
+    };
+    std::map<std::string, Logs> groups;
     for (const Row& row : rows) {
-      if (row.kernel != &kernel || !row.timing) continue;
-      ++count;
-      log_us += std::log(row.timing->median_us);
-      log_floor += std::log(row.timing->floor_us);
+      if (!row.timing) continue;
+      Logs& logs = groups[row.group()];
+      logs = {logs.count + 1, logs.us + std::log(row.timing->median_us),
+              logs.floor_us + std::log(row.timing->floor_us)};
     }
-    if (count < 2) return;
-    const double us = std::exp(log_us / count);
-    const double floor_us = std::exp(log_floor / count);
-    print(kernel.name + ", geomean", number(us), "", "", "", number(floor_us), ratio(us, floor_us));
+    for (const auto& [group, logs] : groups) {
+      if (logs.count < 2) continue;
+      const double us = std::exp(logs.us / logs.count);
+      const double floor_us = std::exp(logs.floor_us / logs.count);
+      print(fmt::format("{}, geomean of {}", group, logs.count), number(us), "", "", "", number(floor_us),
+            ratio(us, floor_us));
+    }
   }
 
  private:
@@ -216,7 +234,7 @@ std::string run_benchmarks(Session& session, const std::vector<const Kernel*>& f
   benchmark::RunSpecifiedBenchmarks(&reporter, "all");
   benchmark::ClearRegisteredBenchmarks();
   runner.rethrow();
-  for (const Kernel* kernel : session.kernels()) table.show_geometric_mean(*kernel, rows);
+  table.show_geometric_means(rows);
   return json.str();
 }
 
