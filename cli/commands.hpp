@@ -17,6 +17,7 @@ struct Context {
 
   // The file of --tolerances, else ./tolerances.toml, else the built-in profiles.
   Tolerances tolerances();
+  std::string tolerances_file() const;  // empty for the built-in profiles
 };
 
 // These run kernels.
@@ -31,6 +32,7 @@ void plant_faults(Context& context);
 void write_reference(Context& context);
 void check_references(Context& context);
 void compare(Context& context);
+void report(Context& context);
 
 void list(Context& context);
 

@@ -183,7 +183,7 @@ void plant_faults(Context& context) {
     totals.push_back(totals_of(group, groups.at(group)));
   }
   for (const std::string& line : totals) context.console.line(line);
-  context.options.require = std::max(context.options.require, required);
+  context.ledger.required = std::max(context.ledger.required, required);
   context.benchmark_json = Json{{"faults", listed}}.dump(-1, ' ', false, Json::error_handler_t::replace);
 }
 

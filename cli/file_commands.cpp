@@ -1,5 +1,6 @@
-// reference and compare.
+// reference, compare and report.
 #include "cli/commands.hpp"
+#include "fuzz/merge.hpp"
 #include "reference/error.hpp"
 #include "reference/text.hpp"
 #include "verify/cases/case_file.hpp"
@@ -11,6 +12,7 @@ namespace ulpgate::cli {
 namespace {
 
 void record_and_show(Context& context, Record record) {
+  context.ledger.mark_if_known(record);
   context.console.show(record);
   context.ledger.add(std::move(record));
 }
@@ -33,6 +35,7 @@ void check_references(Context& context) {
     const Verdict verdict =
         file.expected.empty() ? Verdict::skipped("it has no expected.* tensor") : Verdict::of(check_model(file));
     Record record{"reference", "", path, verdict};
+    record.line = file.stored.line();
     record.repeat_command = shell_word(context.options.program) + " reference --check -- " + shell_word(path);
     record_and_show(context, record);
   }
@@ -45,11 +48,16 @@ void compare(Context& context) {
   const Tensors got = read_outputs(options.outputs, subject);
 
   Record record{"compare", "", subject.name(), compare_outputs(subject, profile, got)};
+  record.line = subject.line();
   record.repeat_command = shell_word(options.program) + " compare --profile=" + shell_word(profile.name) +
                           (options.tolerances.empty() ? "" : " --tolerances=" + shell_word(options.tolerances)) +
                           " -- " + shell_word(subject.name()) + " " + shell_word(options.outputs);
   context.console.line("profile " + printable(profile.name));
   record_and_show(context, record);
+}
+
+void report(Context& context) {
+  merge_logs(context.options.logs, context.options.partial, context.ledger, context.console);
 }
 
 }  // namespace ulpgate::cli

@@ -1,11 +1,15 @@
 // gate, verify, fuzz, bench and tune.
+#include <fmt/core.h>
+
 #include <algorithm>
 
 #include "bench/benchmarks.hpp"
 #include "bench/tuner.hpp"
 #include "cli/commands.hpp"
+#include "cli/shard.hpp"
 #include "fuzz/campaign.hpp"
 #include "fuzz/gate_budget.hpp"
+#include "fuzz/interrupt.hpp"
 #include "fuzz/triage.hpp"
 #include "reference/error.hpp"
 #include "reference/text.hpp"
@@ -20,28 +24,30 @@ namespace fs = std::filesystem;
 constexpr int64_t kBenchFuzzCases = 300;
 constexpr double kBenchFuzzSeconds = 60;  // for kernels whose domain holds only large cases
 
+std::string flag_text(const std::string& flag, const std::string& value) {
+  return value.empty() ? "" : " " + flag + "=" + shell_word(value);
+}
+
+// Those that change what is checked, or how. The tolerances do too, but by their contents.
+std::string verdict_flags(const Options& options) {
+  return std::string(options.exact_allocations ? " --exact-allocations" : "") +
+         (options.harsh_sums ? " --accumulation=harsh" : "") + (options.warn_lds ? " --warn-lds" : "") +
+         flag_text("--profile", options.profile) + flag_text("--domain", options.domain);
+}
+
 Session open_session(Context& context) {
   const Options& options = context.options;
   SessionOptions session{.selection = {options.device, options.kernels, options.ops, options.domain},
                          .profile = options.profile,
                          .max_failures = options.max_failures,
                          .verbose = options.verbose,
-                         .repeat_prefix = shell_word(options.program) + " verify"};
+                         .program = shell_word(options.program),
+                         .repeat_flags = verdict_flags(options) + flag_text("--tolerances", options.tolerances) +
+                                         flag_text("--timeout", options.timeout)};
   if (!options.timeout.empty()) session.check.timeout_seconds = parse_duration("--timeout", options.timeout);
-  if (options.exact_allocations) {
-    session.check.allocation = Allocation::kExact;
-    session.repeat_prefix += " --exact-allocations";
-  }
+  if (options.exact_allocations) session.check.allocation = Allocation::kExact;
   session.check.simulation = {
       .threads = options.threads, .harsh_sums = options.harsh_sums, .warns_on_lds = options.warn_lds};
-  if (options.harsh_sums) session.repeat_prefix += " --accumulation=harsh";
-  if (options.warn_lds) session.repeat_prefix += " --warn-lds";
-  for (const auto& [flag, value] : {std::pair{" --tolerances=", options.tolerances},
-                                    {" --profile=", options.profile},
-                                    {" --domain=", options.domain},
-                                    {" --timeout=", options.timeout}}) {
-    if (!value.empty()) session.repeat_prefix += flag + shell_word(value);
-  }
   return {session, context.tolerances(), context.ledger, context.console};
 }
 
@@ -52,14 +58,15 @@ std::vector<Case> load_cases(const std::vector<std::string>& arguments) {
   return cases;
 }
 
-std::vector<Case> load_corpus(const std::string& given) {
-  const fs::path folder = given.empty() ? "corpus" : given;
+fs::path saved_corpus(const Options& options) { return fs::path(options.out) / "corpus"; }
+
+std::vector<Case> load_corpus(const fs::path& folder, bool must_exist) {
   std::error_code error;
   std::vector<std::string> files;
   for (const fs::directory_entry& entry : fs::recursive_directory_iterator(folder, error)) {
     if (entry.path().extension() == ".safetensors") files.push_back(entry.path().string());
   }
-  if (error && !given.empty()) throw InputError("cannot read " + printable(given) + ": " + error.message());
+  if (error && must_exist) throw InputError("cannot read " + printable(folder.string()) + ": " + error.message());
   std::ranges::sort(files);
   return load_cases(files);
 }
@@ -68,12 +75,6 @@ CampaignOptions campaign_options(const Options& options) {
   CampaignOptions campaign{.seed = options.seed, .size = options.fuzz_size, .workers = options.workers};
   if (!options.fuzz_time.empty()) campaign.seconds = parse_duration("--time", options.fuzz_time);
   campaign.cases = options.fuzz_cases.value_or(options.fuzz_time.empty() ? kDefaultFuzzCases : campaign.cases);
-  const std::vector<std::string> parts = split(options.shard, "/");
-  campaign.shard = parts.size() == 2 ? parse_integer(parts[0]).value_or(-1) : -1;
-  campaign.shards = parts.size() == 2 ? parse_integer(parts[1]).value_or(0) : 0;
-  if (campaign.shard < 0 || campaign.shard >= campaign.shards || campaign.shards > kLargestSize) {
-    throw InputError("--shard must be I/N with I from 0 to N - 1, not " + quote(options.shard));
-  }
   return campaign;
 }
 
@@ -138,15 +139,24 @@ std::vector<Case> verify_for_gate(Session& session, const std::string& suite) {
 
 void gate(Context& context) {
   CampaignOptions campaign = campaign_options(context.options);
-  const std::vector<Case> corpus = load_corpus(context.options.corpus);
+  const std::string& kept = context.options.corpus;
+  std::vector<Case> corpus = load_corpus(kept.empty() ? "corpus" : kept, !kept.empty());
+  const std::vector<Case> saved = load_corpus(saved_corpus(context.options), false);
   Session session = open_session(context);
-  session.set_triage(shrink_and_save(session, context.options.out));
+  session.set_triage(shrink_and_save(session, saved_corpus(context.options)));
   if (session.device().is_simulated() && !context.options.fuzz_cases && context.options.fuzz_time.empty()) {
     campaign.cases = kSimGateFuzzCases;
   }
   verify_for_gate(session, "edges");
   verify_for_gate(session, "contest_tests");
   const std::vector<Case> contest = verify_for_gate(session, "contest");
+  // Other kernels may have saved cases there, and those are no skips.
+  std::ranges::copy_if(saved, std::back_inserter(corpus), [&](const Case& subject) {
+    const auto has_its_name = [&](const Case& other) {
+      return fs::path(other.path).filename() == fs::path(subject.path).filename();
+    };
+    return session.takes(subject) && std::ranges::none_of(corpus, has_its_name);
+  });
   if (!corpus.empty()) session.verify("corpus", corpus);
   const std::vector<const Kernel*> fuzzed = run_campaign(session, session.kernels(), campaign);
   context.benchmark_json = run_benchmarks(session, fuzzed, contest);
@@ -159,9 +169,21 @@ void verify(Context& context) {
 }
 
 void fuzz(Context& context) {
-  const CampaignOptions campaign = campaign_options(context.options);
+  const Options& options = context.options;
+  CampaignOptions campaign = campaign_options(options);
+  const std::optional<Shard> shard = options.shard ? parse_shard(*options.shard) : slurm_shard();
+  campaign.shard = shard.value_or(Shard{}).number;
+  campaign.shards = shard.value_or(Shard{}).count;
+  campaign.log_folder = options.out.empty() ? "." : options.out;
+  campaign.resumes = options.resume;
+  campaign.tolerances = context.tolerances_file();
+  campaign.flags = trim(verdict_flags(options));
   Session session = open_session(context);
-  session.set_triage(shrink_and_save(session, context.options.out));
+  if (shard && !options.shard) {
+    context.console.line(fmt::format("shard {}/{}, by its place in the Slurm job array", shard->number, shard->count));
+  }
+  session.set_triage(shrink_and_save(session, saved_corpus(options)));
+  catch_interrupts();
   run_campaign(session, session.kernels(), campaign);
 }
 
@@ -169,7 +191,7 @@ void bench(Context& context) {
   const Options& options = context.options;
   std::vector<Case> named = load_cases(options.cases);
   Session session = open_session(context);
-  session.set_triage(shrink_and_save(session, options.out));
+  session.set_triage(shrink_and_save(session, saved_corpus(options)));
   const std::vector<Case> cases =
       verify_stages(session, requested_stages(session, options, std::move(named), {"contest"}));
   context.benchmark_json = run_benchmarks(session, fuzz_briefly(session, options, session.kernels(), cases), cases);
@@ -182,7 +204,7 @@ void tune(Context& context) {
   kernels::TuningTable table = fs::exists(file) ? read_tuning_table(file) : kernels::TuningTable();
   std::vector<Case> named = load_cases(options.cases);
   Session session = open_session(context);
-  session.set_triage(shrink_and_save(session, options.out));
+  session.set_triage(shrink_and_save(session, saved_corpus(options)));
   std::vector<Case> cases;
   for (const auto& [stage, of_stage] : requested_stages(session, options, std::move(named), {"contest"})) {
     cases.insert(cases.end(), of_stage.begin(), of_stage.end());

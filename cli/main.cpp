@@ -3,6 +3,7 @@
 #include <map>
 
 #include "cli/commands.hpp"
+#include "reference/error.hpp"
 #include "reference/parallel.hpp"
 #include "reference/text.hpp"
 #include "verify/io/files.hpp"
@@ -11,10 +12,25 @@
 namespace ulpgate::cli {
 namespace {
 
-void write_reports(const Context& context) {
+// One that cannot be written does not keep the others from it. Gives the first error.
+std::exception_ptr write_reports(const Context& context) {
   const Options& options = context.options;
-  if (!options.json.empty()) write_text(options.json, json_report(context.ledger, context.benchmark_json));
-  if (!options.junit.empty()) write_text(options.junit, junit_report(context.ledger));
+  const Ledger& ledger = context.ledger;
+  const std::vector<BenchmarkRow> benchmarks = benchmark_rows(context.benchmark_json);
+  const std::string title = "ulpgate " + options.command;
+  std::exception_ptr error;
+  const auto write = [&](const std::string& path, const auto& make_text) {
+    try {
+      if (!path.empty()) write_text(path, make_text());
+    } catch (const InputError&) {
+      if (!error) error = std::current_exception();
+    }
+  };
+  write(options.json, [&] { return json_report(ledger, context.benchmark_json); });
+  write(options.junit, [&] { return junit_report(ledger); });
+  write(options.html, [&] { return html_report(ledger, benchmarks, title); });
+  write(options.markdown, [&] { return markdown_report(ledger, benchmarks, title); });
+  return error;
 }
 
 int run(Context& context) {
@@ -26,34 +42,38 @@ int run(Context& context) {
     return kAllPassed;
   }
 
-  for (const std::string& report : {options.json, options.junit}) {
-    if (!report.empty()) require_writable(report);
+  for (const std::string& path : {options.json, options.junit, options.html, options.markdown}) {
+    if (!path.empty()) require_writable(path);
   }
+  context.ledger.required = options.require;
+  if (!options.known.empty()) context.ledger.known = read_known_failures(options.known);
   const std::map<std::string, void (*)(Context&)> commands{
-      {"gate", gate}, {"verify", verify},       {"fuzz", fuzz},       {"bench", bench},
-      {"tune", tune}, {"faults", plant_faults}, {"compare", compare}, {"reference", check_references}};
+      {"gate", gate},       {"verify", verify}, {"fuzz", fuzz},
+      {"bench", bench},     {"tune", tune},     {"faults", plant_faults},
+      {"compare", compare}, {"report", report}, {"reference", check_references}};
   try {
     commands.at(options.command)(context);
-  } catch (...) {
-    // An error late in a run must not lose the verdicts before it.
+  } catch (const std::exception& error) {
+    // An error late in a run must not lose the verdicts before it, nor leave a report that looks complete.
+    context.ledger.unfinished.push_back("an error stopped the run: " + printable(error.what()));
     if (!context.ledger.records().empty()) write_reports(context);
     throw;
   }
-  const int status = context.ledger.exit_status(options.require);
-  if (status == 3) {
-    context.console.line("too little was checked: at least " + std::to_string(std::max<int64_t>(options.require, 1)) +
-                         " must pass, and a skip is not a pass");
-  }
-  context.console.line(context.ledger.counts().describe());
-  write_reports(context);
-  return status;
+  context.console.summarize(context.ledger);
+  if (const std::exception_ptr error = write_reports(context)) std::rethrow_exception(error);
+  return context.ledger.exit_status();
 }
 
 }  // namespace
 
+std::string Context::tolerances_file() const {
+  return options.tolerances.empty() && std::filesystem::exists("tolerances.toml") ? "tolerances.toml"
+                                                                                  : options.tolerances;
+}
+
 Tolerances Context::tolerances() {
-  const std::string file = options.tolerances.empty() ? "tolerances.toml" : options.tolerances;
-  if (options.tolerances.empty() && !std::filesystem::exists(file)) return Tolerances::built_in();
+  const std::string file = tolerances_file();
+  if (file.empty()) return Tolerances::built_in();
   Tolerances loaded = Tolerances::load(file);
   console.line("profiles from " + printable(file));
   return loaded;

@@ -35,6 +35,9 @@ void add_list(CLI::App& command, const std::string& flag, std::vector<std::strin
 void add_report_flags(CLI::App& command, Options& options) {
   command.add_option("--json", options.json, "Write a JSON report")->type_name("FILE");
   command.add_option("--junit", options.junit, "Write a JUnit report")->type_name("FILE");
+  command.add_option("--html", options.html, "Write a report as one page")->type_name("FILE");
+  command.add_option("--markdown", options.markdown, "Write a summary for CI")->type_name("FILE");
+  command.add_option("--known", options.known, "Accepted failures, each with its reason")->type_name("FILE");
   add_integer(command, "--require", 0, kMostCount, "Exit with 3 if fewer checks pass",
               [&](int64_t value) { options.require = value; });
   add_integer(command, "--threads", 1, 1024, "Threads for the CPU models (default: all cores)",
@@ -107,7 +110,8 @@ void add_fuzz_flags(CLI::App& command, Options& options, int64_t least_cases, co
               [&](int64_t value) { options.seed = static_cast<uint64_t>(value); });
   add_integer(command, "--workers", 1, 1024, "Workers that fuzz (default: one for each GPU, or else for each thread)",
               [&](int64_t value) { options.workers = static_cast<int>(value); });
-  command.add_option("--out", options.out, "Where shrunk failures are saved (default: ulpgate-out)")->type_name("DIR");
+  command.add_option("--out", options.out, "For logs, and for shrunk failures in corpus/ (default: ulpgate-out)")
+      ->type_name("DIR");
 }
 
 void add_time_flag(CLI::App& command, Options& options) {
@@ -148,7 +152,7 @@ void add_commands(CLI::App& app, Options& options) {
   add_run_flags(gate, options);
   add_fuzz_flags(gate, options, 0, "2000; on sim 100");
   add_time_flag(gate, options);
-  gate.add_option("--corpus", options.corpus, "A folder of case files to replay (default: ./corpus, if it exists)")
+  gate.add_option("--corpus", options.corpus, "Case files to replay, beside those under --out (default: ./corpus)")
       ->type_name("DIR");
 
   CLI::App& verify = *app.add_subcommand("verify", "Run kernels on cases and judge them");
@@ -167,7 +171,16 @@ void add_commands(CLI::App& app, Options& options) {
   };
   fuzz.add_option_function<std::string>("--size", set_size, "Cases may cost this many times the usual (default: 1)")
       ->type_name("FACTOR");
-  fuzz.add_option("--shard", options.shard, "Take part I of N, counted from 0")->type_name("I/N");
+  fuzz.add_option_function<std::string>(
+          "--shard", [&](const std::string& text) { options.shard = text; },
+          "Take part I of N, counted from 0 (default: this task's in a Slurm array)")
+      ->type_name("I/N");
+  fuzz.add_flag("--resume", options.resume, "Go on from this shard's log under --out, if it has one");
+
+  CLI::App& report = *app.add_subcommand("report", "Merge the logs of campaigns into one report");
+  report.add_option("DIR", options.logs, "The --out of a campaign, or one log")->required();
+  report.add_flag("--partial", options.partial, "Report even if shards are missing; the status is then not 0");
+  add_report_flags(report, options);
 
   CLI::App& bench = *app.add_subcommand("bench", "Verify, fuzz briefly, then time");
   add_case_flags(bench, options, "contest");
@@ -254,7 +267,8 @@ std::optional<Options> parse_options(int argc, const char* const* argv) {
   }
   if (app.get_subcommands().empty()) {
     throw InputError(
-        "give a command: gate, verify, fuzz, bench, tune, faults, reference, compare, sim or list (see --help)");
+        "give a command: gate, verify, fuzz, bench, tune, faults, reference, compare, report, sim or list (see "
+        "--help)");
   }
   options.command = app.get_subcommands().front()->get_name();
   return options;

@@ -31,6 +31,9 @@ struct Options {
   bool verbose = false;
   std::string json;
   std::string junit;
+  std::string html;
+  std::string markdown;
+  std::string known;
 
   std::vector<std::string> suites;
   std::string corpus;
@@ -40,8 +43,11 @@ struct Options {
   uint64_t seed = 1;
   double fuzz_size = 1;
   int workers = 0;
-  std::string shard = "0/1";
+  std::optional<std::string> shard;
+  bool resume = false;
   std::string out = "ulpgate-out";
+  std::vector<std::string> logs;
+  bool partial = false;
 
   std::vector<std::string> only;
   bool fuzz_only = false;

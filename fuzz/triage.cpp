@@ -6,6 +6,7 @@
 
 #include <algorithm>
 
+#include "fuzz/interrupt.hpp"
 #include "fuzz/shrinker.hpp"
 #include "reference/error.hpp"
 #include "verify/cases/case_file.hpp"
@@ -17,29 +18,57 @@ namespace {
 constexpr double kHangSecondsWhileShrinking = 0.5;
 constexpr double kMostSavedBytes = 256 << 20;
 
-void shrink(const Session& session, const Kernel& kernel, Case& subject, Record& record, FailureKind kind) {
-  const auto verdict_on = [&](const Case& other, const CheckOptions& options) {
-    return check(session.device(), kernel, Trial(other, session.profile(kernel)), other.config, options);
-  };
-  const auto is_same_kind = [&](const Verdict& verdict) {
-    return verdict.failure && group_of(verdict.failure->kind) == group_of(kind);
-  };
-  CheckOptions quick = session.check_options();
-  quick.diagnose = false;
-  if (kind == FailureKind::kHang) {
-    quick.timeout_seconds = std::min(kHangSecondsWhileShrinking, quick.timeout_seconds > 0 ? quick.timeout_seconds : 1);
-  }
-  const Case smallest =
-      shrink_case(kernel, subject, [&](const Case& other) { return is_same_kind(verdict_on(other, quick)); });
-  if (smallest.line() == subject.line()) return;
+// Runs the kernel of one failure on other cases.
+class Prober {
+ public:
+  Prober(const Session& session, const Kernel& kernel, FailureKind kind)
+      : session_(session), kernel_(kernel), kind_(kind) {}
 
-  // A user's repeat starts a new worker, so a failure that needs the old one's state keeps its first case.
-  session.device().retire_worker();
-  Verdict confirmed = verdict_on(smallest, session.check_options());
-  if (!is_same_kind(confirmed)) return;
-  record.shrunk_from = subject.line();
-  record.verdict = std::move(confirmed);
-  subject = smallest;
+  Case shrink(const Case& subject) const {
+    CheckOptions quick = session_.check_options();
+    quick.diagnose = !session_.ledger().known.empty();
+    if (kind_ == FailureKind::kHang) {
+      quick.timeout_seconds =
+          std::min(kHangSecondsWhileShrinking, quick.timeout_seconds > 0 ? quick.timeout_seconds : 1);
+    }
+    return shrink_case(kernel_, subject,
+                       [&](const Case& other) { return !is_interrupted() && failure_on(other, quick); });
+  }
+
+  // As a user's repeat would run it.
+  std::optional<Verdict> in_fresh_worker(const Case& subject) const {
+    session_.device().retire_worker();
+    return failure_on(subject, session_.check_options());
+  }
+
+ private:
+  // Nothing unless it fails in the same way. A new failure must not shrink into a known one.
+  std::optional<Verdict> failure_on(const Case& subject, const CheckOptions& options) const {
+    const Trial trial(subject, session_.profile(kernel_));
+    Record record =
+        session_.describe("", kernel_, subject, check(session_.device(), kernel_, trial, subject.config, options));
+    if (!record.has_failed() || group_of(record.verdict.failure->kind) != group_of(kind_)) return std::nullopt;
+    return std::move(record.verdict);
+  }
+
+  const Session& session_;
+  const Kernel& kernel_;
+  FailureKind kind_;
+};
+
+void shrink_and_confirm(const Prober& prober, Case& subject, Record& record) {
+  const Case smallest = subject.stored_inputs ? subject : prober.shrink(subject);
+  if (is_interrupted()) return;  // a resumed campaign starts this again
+  record.repeat = Repeat::kConfirmed;
+  if (smallest.line() != subject.line()) {
+    if (std::optional<Verdict> confirmed = prober.in_fresh_worker(smallest)) {
+      record.shrunk_from = subject.line();
+      record.verdict = std::move(*confirmed);
+      subject = smallest;
+      return;
+    }
+  }
+  if (!prober.in_fresh_worker(subject)) record.repeat = Repeat::kFlaky;
 }
 
 // Named by the case alone, so that nothing from a plug-in reaches a path, and a repeat overwrites only its own twin.
@@ -52,11 +81,11 @@ std::filesystem::path file_name(const Case& subject) {
 
 Session::Triage shrink_and_save(const Session& session, const std::filesystem::path& folder) {
   return [&session, folder](const Kernel& kernel, Case& subject, Record& record) {
-    if (subject.stored_inputs || !record.verdict.failure) return;
     const FailureKind kind = record.verdict.failure->kind;
     session.console().progress("shrinking " + subject.line());
-    shrink(session, kernel, subject, record, kind);
-    if (least_bytes(subject.tensors()) > kMostSavedBytes) return;
+    shrink_and_confirm(Prober(session, kernel, kind), subject, record);
+    if (record.repeat == Repeat::kNotTried || subject.stored_inputs || least_bytes(subject.tensors()) > kMostSavedBytes)
+      return;
     const std::filesystem::path path = folder / file_name(subject);
     try {
       write_case_file(path, subject, fmt::format("{} failed: {}", kernel.name, name_of(kind)));

@@ -1,4 +1,4 @@
-// What happens to a new kind of failure: it is shrunk, confirmed in a fresh worker, and saved.
+// What happens to a failure with a new cause: it is shrunk, confirmed in a fresh worker, and saved.
 #pragma once
 
 #include <filesystem>

@@ -30,7 +30,8 @@ ulpgate_library(ulpgate_verify
   io/files.cpp io/memory.cpp io/safetensors.cpp
   judge/diagnosis.cpp judge/golden.cpp judge/judge.cpp judge/judgement.cpp judge/mismatch.cpp judge/statistics.cpp
   judge/tolerances.cpp
-  report/console.cpp report/json_report.cpp report/junit_report.cpp report/ledger.cpp
+  report/console.cpp report/coverage.cpp report/html_report.cpp report/json_report.cpp report/junit_report.cpp
+  report/known.cpp report/ledger.cpp report/markdown_report.cpp
   workloads/cast.cpp workloads/gemm.cpp workloads/quant.cpp workloads/shuffle.cpp workloads/workloads.cpp
   workloads/mla/conventions.cpp workloads/mla/families.cpp workloads/mla/tables.cpp workloads/mla/values.cpp workloads/mla/workload.cpp
   workloads/moe/conventions.cpp workloads/moe/layer.cpp workloads/moe/route.cpp workloads/moe/routings.cpp workloads/moe/sort.cpp workloads/moe/values.cpp

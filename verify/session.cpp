@@ -15,6 +15,13 @@ constexpr size_t kMostCasesListed = 32;
 constexpr int64_t kFailuresInFull = 3;
 constexpr int64_t kFailuresListed = 10;
 constexpr int64_t kMostHangs = 3;
+// Further failures of a kernel are grouped by their kind alone.
+constexpr size_t kMostCauses = 8;
+// A flaky failure does not speak for its cause, so the next one is tried too.
+constexpr int64_t kTriesForCause = 3;
+
+// What goes wrong in timed calls need not show in a check.
+bool is_timed(const std::string& stage) { return stage == "bench" || stage == "tune"; }
 
 }  // namespace
 
@@ -31,12 +38,7 @@ Session::Session(SessionOptions options, Tolerances tolerances, Ledger& ledger, 
   const std::vector<std::string> form_notes = choose_forms();
   ledger.device = device().name();
   ledger.device_description = printable(device().info().description);
-  for (const Kernel* kernel : kernels()) {
-    const Profile& used =
-        at_place("kernel " + quote(kernel->name), [&]() -> const Profile& { return profile(*kernel); });
-    ledger.kernels.push_back(
-        {kernel->name, kernel->workload->contract.name, printable(used.name), kernel->describe_limits()});
-  }
+  for (const Kernel* kernel : kernels()) ledger.kernels.push_back(summary(*kernel));
   if (!selection_.fallback_note.empty()) console.line("no GPU is used (" + selection_.fallback_note + ")");
   console.line("device " + ledger.device + ": " + ledger.device_description);
   for (const KernelSummary& kernel : ledger.kernels) {
@@ -80,6 +82,11 @@ const Profile& Session::profile(const Kernel& kernel) const {
                              kernel.workload->contract.name);
 }
 
+KernelSummary Session::summary(const Kernel& kernel) const {
+  const std::string used = at_place("kernel " + quote(kernel.name), [&] { return profile(kernel).name; });
+  return {kernel.name, kernel.workload->contract.name, printable(used), kernel.describe_limits()};
+}
+
 void Session::require_runnable(const std::vector<Case>& cases) const {
   for (const Case& subject : cases) {
     Trial::require_room(subject);
@@ -105,11 +112,14 @@ std::vector<Case> Session::suite(const std::string& name) const {
   std::vector<Case> cases;
   for (const Workload* workload : workloads()) {
     for (Case& subject : suite_cases(*workload, name)) {
-      const auto takes = [&](const Kernel* kernel) { return !variants(*kernel, subject).empty(); };
-      if (std::ranges::any_of(kernels(), takes)) cases.push_back(std::move(subject));
+      if (takes(subject)) cases.push_back(std::move(subject));
     }
   }
   return cases;
+}
+
+bool Session::takes(const Case& subject) const {
+  return std::ranges::any_of(kernels(), [&](const Kernel* kernel) { return !variants(*kernel, subject).empty(); });
 }
 
 std::vector<Case> Session::variants(const Kernel& kernel, const Case& subject) {
@@ -133,7 +143,9 @@ void Session::verify(const std::string& stage, const std::vector<Case>& cases) {
   const Counts before = ledger_->counts();
   const auto so_far = [&] {
     const Counts& now = ledger_->counts();
-    return Counts{now.passed - before.passed, now.failed - before.failed, now.skipped - before.skipped}.describe();
+    return Counts{now.passed - before.passed, now.failed - before.failed, now.skipped - before.skipped,
+                  now.known - before.known}
+        .describe();
   };
   for (size_t i = 0; i < cases.size(); ++i) {
     verify_case(stage, cases[i], options_.verbose || cases.size() <= kMostCasesListed);
@@ -174,8 +186,11 @@ void Session::verify_case(const std::string& stage, const Case& subject, bool sh
 
 Verdict Session::run_check(const Kernel& kernel, const Trial& trial, const std::string& config) const {
   CheckOptions options = options_.check;
-  options.diagnose = failure_count(kernel) < kFailuresListed;
+  // A known failure may be told by its likely cause.
+  options.diagnose = failure_count(kernel) < kFailuresListed || !ledger_->known.empty();
+  device().take_reached();  // of earlier checks
   Verdict verdict = check(device(), kernel, trial, config, options);
+  ledger_->coverage[kernel.name].reach(device().take_reached());
   warn(kernel, device().take_warnings());
   return verdict;
 }
@@ -188,40 +203,76 @@ void Session::warn(const Kernel& kernel, const std::vector<protocol::Finding>& w
 }
 
 void Session::record(const std::string& stage, const Kernel& kernel, Case subject, Verdict verdict, bool show) {
+  ledger_->coverage[kernel.name].count(kernel, subject, verdict);
+  Record record = describe(stage, kernel, subject, std::move(verdict));
+  file(kernel, std::move(subject), std::move(record), show);
+}
+
+Record Session::describe(const std::string& stage, const Kernel& kernel, const Case& subject, Verdict verdict) const {
   Record record{stage, kernel.name, subject.name(), std::move(verdict)};
+  if (!record.verdict.failure) return record;
+  record.line = subject.line();
+  record.repeat_command = repeat_command(record.stage, kernel, subject);
+  record.cause = cause_of(*record.verdict.failure);
+  if (has_failed(kernel)) {
+    const auto& causes = failures_.at(&kernel).tries;
+    if (causes.size() >= kMostCauses && !causes.contains(record.cause)) {
+      record.cause = name_of(group_of(record.verdict.failure->kind));
+    }
+  }
+  ledger_->mark_if_known(record);
+  return record;
+}
+
+const Record& Session::file(const Kernel& kernel, Case subject, Record record, bool show) {
+  ledger_->mark_if_known(record);
+  if (record.is_known()) bar_from_timing(kernel);
   bool in_full = false;
-  if (record.verdict.failure) {
-    const bool is_new_kind = failures_[&kernel][group_of(record.verdict.failure->kind)]++ == 0;
-    if (is_new_kind && triage_) triage_(kernel, subject, record);
-    record.subject = subject.name();
-    const std::string name = subject.name().starts_with('-') ? "./" + subject.name() : subject.name();
-    record.repeat_command = fmt::format("{} --device {}{} --kernel={} {}", options_.repeat_prefix, device().name(),
-                                        kernel.is_script() ? " --op " + kernel.workload->contract.name : "",
-                                        shell_word(kernel_argument(device(), kernel)), shell_word(name));
-    // Once failures are shrunk, the first of a kind speaks for the rest.
-    in_full = options_.verbose || is_new_kind || (!triage_ && failure_count(kernel) <= kFailuresInFull);
+  if (record.has_failed()) {
+    // Once failures are shrunk, the first of a cause speaks for the rest.
+    in_full = note_failure(kernel, subject, record) || options_.verbose ||
+              (!triage_ && failure_count(kernel) <= kFailuresInFull);
     show = show || in_full || failure_count(kernel) <= kFailuresListed;
   }
   if (show) console_->show(record, in_full);
-  if (record.verdict.failure && is_retired(kernel)) {
+  if (record.has_failed() && is_retired(kernel)) {
     console_->line(
         fmt::format("{} has failed {} times; its other checks are skipped", kernel.name, failure_count(kernel)));
   }
   ledger_->add(std::move(record));
+  return ledger_->records().back();
+}
+
+bool Session::note_failure(const Kernel& kernel, Case& subject, Record& record) {
+  Failures& failures = failures_[&kernel];
+  ++failures.count;
+  failures.hangs += record.verdict.failure->kind == FailureKind::kHang ? 1 : 0;
+  int64_t& tries = failures.tries.try_emplace(record.cause, triage_ ? kTriesForCause : 1).first->second;
+  if (tries == 0) return false;
+  if (triage_ && !is_timed(record.stage) && record.repeat == Repeat::kNotTried) {
+    triage_(kernel, subject, record);
+    record.subject = subject.name();
+    record.repeat_command = repeat_command(record.stage, kernel, subject);
+  }
+  tries = record.repeat == Repeat::kFlaky ? tries - 1 : 0;
+  return true;
+}
+
+std::string Session::repeat_command(const std::string& stage, const Kernel& kernel, const Case& subject) const {
+  const std::string name = subject.name().starts_with('-') ? "./" + subject.name() : subject.name();
+  return fmt::format("{} {}{} --device {}{} --kernel={} {}", options_.program, is_timed(stage) ? "bench" : "verify",
+                     options_.repeat_flags, device().name(),
+                     kernel.is_script() ? " --op " + kernel.workload->contract.name : "",
+                     shell_word(kernel_argument(device(), kernel)), shell_word(name));
 }
 
 int64_t Session::failure_count(const Kernel& kernel) const {
-  if (!has_failed(kernel)) return 0;
-  int64_t count = 0;
-  for (const auto& [kind, of_kind] : failures_.at(&kernel)) count += of_kind;
-  return count;
+  return has_failed(kernel) ? failures_.at(&kernel).count : 0;
 }
 
 bool Session::is_retired(const Kernel& kernel) const {
-  if (!has_failed(kernel)) return false;
-  const auto& by_kind = failures_.at(&kernel);
-  const auto hangs = by_kind.find(FailureKind::kHang);
-  return failure_count(kernel) >= options_.max_failures || (hangs != by_kind.end() && hangs->second >= kMostHangs);
+  return has_failed(kernel) &&
+         (failure_count(kernel) >= options_.max_failures || failures_.at(&kernel).hangs >= kMostHangs);
 }
 
 }  // namespace ulpgate

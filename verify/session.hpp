@@ -20,12 +20,14 @@ struct SessionOptions {
   std::string profile{};       // in place of each kernel's own
   int64_t max_failures = 100;  // after which a kernel's other checks are skipped
   bool verbose = false;
-  std::string repeat_prefix = "ulpgate verify";  // with the flags that bear on a verdict
+  // For repeat commands, as shell words.
+  std::string program = "ulpgate";
+  std::string repeat_flags{};  // those that bear on a verdict, each after a space
 };
 
 class Session {
  public:
-  // May replace a failure and its case by smaller ones, and save it.
+  // Tries a failure again, and may replace it and its case by smaller ones, and save it.
   using Triage = std::function<void(const Kernel& kernel, Case& subject, Record& record)>;
 
   // Opens the device, and prints what will run. Throws InputError.
@@ -37,17 +39,19 @@ class Session {
   const std::vector<const Kernel*>& kernels() const { return selection_.kernels; }
   const CheckOptions& check_options() const { return options_.check; }
   const Profile& profile(const Kernel& kernel) const;
+  KernelSummary summary(const Kernel& kernel) const;
   Ledger& ledger() const { return *ledger_; }
   Console& console() const { return *console_; }
   bool is_verbose() const { return options_.verbose; }
 
-  // It is called for the first failure of each kind in each kernel.
+  // It is called for the first failure of each cause in each kernel.
   void set_triage(Triage triage) { triage_ = std::move(triage); }
 
   // For cases that the user named. Throws InputError if one is too large, or names a config that no kernel has.
   void require_runnable(const std::vector<Case>& cases) const;
   // The suite's cases for the operators that have a kernel here. Throws InputError if there is no such suite.
   std::vector<Case> suite(const std::string& name) const;
+  bool takes(const Case& subject) const;  // with one of its kernels
   // `subject` once for each config that it stands for, if the kernel takes it.
   static std::vector<Case> variants(const Kernel& kernel, const Case& subject);
 
@@ -55,19 +59,34 @@ class Session {
   void verify(const std::string& stage, const std::vector<Case>& cases);
   // Adds to the ledger, and prints it if it is a failure or `show` is set.
   void record(const std::string& stage, const Kernel& kernel, Case subject, Verdict verdict, bool show);
+  // The two halves of record(), for a campaign, whose log comes between them.
+  Record describe(const std::string& stage, const Kernel& kernel, const Case& subject, Verdict verdict) const;
+  const Record& file(const Kernel& kernel, Case subject, Record record, bool show);
 
-  // Full diagnosis is for the failures that will be printed in full.
-  Verdict run_check(const Kernel& kernel, const Trial& trial, const std::string& config) const;
   // Prints each kind once for each kernel.
   void warn(const Kernel& kernel, const std::vector<protocol::Finding>& warnings) const;
+  // Known failures count here: they spare the exit status, but a wrong kernel is never timed.
   bool has_failed(const Kernel& kernel) const { return failures_.contains(&kernel); }
+  void bar_from_timing(const Kernel& kernel) { failures_.try_emplace(&kernel); }
   // True once it has failed or hung so often that going on would only cost time.
   bool is_retired(const Kernel& kernel) const;
 
  private:
+  // Of one kernel, but for the known ones.
+  struct Failures {
+    int64_t count = 0;
+    int64_t hangs = 0;
+    std::map<std::string, int64_t> tries;  // by cause: how many more may go to triage
+  };
+
   // Keeps one form of each function that is offered in several, and says which.
   std::vector<std::string> choose_forms();
   void verify_case(const std::string& stage, const Case& subject, bool show);
+  // Full diagnosis is for the failures that will be printed in full.
+  Verdict run_check(const Kernel& kernel, const Trial& trial, const std::string& config) const;
+  // Counts a failure, and sends it to triage if its cause needs that. True if it says something new.
+  bool note_failure(const Kernel& kernel, Case& subject, Record& record);
+  std::string repeat_command(const std::string& stage, const Kernel& kernel, const Case& subject) const;
   int64_t failure_count(const Kernel& kernel) const;
 
   SessionOptions options_;
@@ -76,7 +95,7 @@ class Session {
   Console* console_;
   Selection selection_;
   Triage triage_;
-  std::map<const Kernel*, std::map<FailureKind, int64_t>> failures_;
+  std::map<const Kernel*, Failures> failures_;
   mutable std::set<std::pair<const Kernel*, std::string>> warned_;
 };
 

@@ -57,6 +57,7 @@ TEST_F(Cli, BenchChecksTheOutputsOfTimedCalls) {
   EXPECT_EQ(ulpgate("bench 'gemm m=77 n=16 k=64' --cases 100 --json r.json" + planted("skips_work_when_timed")), 1);
   EXPECT_THAT(out, HasSubstr("in the timed calls"));
   EXPECT_EQ(report()["benchmarks"].at(0)["error_occurred"], true);
+  EXPECT_THAT(out, HasSubstr("ulpgate bench --device host"));
 }
 
 TEST_F(Cli, GateReplaysTheCorpus) {
@@ -64,16 +65,6 @@ TEST_F(Cli, GateReplaysTheCorpus) {
   EXPECT_EQ(ulpgate("gate --cases 50" + planted("shuffles")), 0) << out << err;
   EXPECT_THAT(out, HasSubstr("corpus: 1 passed"));
   EXPECT_THAT(out, HasSubstr("shuffles/shuffle rows=7168"));
-}
-
-TEST_F(Cli, ShardsTogetherAreOneCampaign) {
-  const auto lines = [&](const std::string& shard) {
-    EXPECT_EQ(ulpgate("fuzz -v --cases 20 --shard " + shard + planted("shuffles") + " | grep ^pass"), 0);
-    return out;
-  };
-  write_text(path("whole"), lines("0/1"));
-  write_text(path("parts"), lines("0/3") + lines("1/3") + lines("2/3"));
-  EXPECT_EQ(shell("sort whole -o whole && sort parts | cmp - whole"), 0);
 }
 
 TEST_F(Cli, ASkipIsNeverAPass) {

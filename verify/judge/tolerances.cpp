@@ -1,7 +1,6 @@
 #include "verify/judge/tolerances.hpp"
 
 #include <fmt/core.h>
-#include <toml++/toml.h>
 
 #include <algorithm>
 #include <array>
@@ -12,6 +11,7 @@
 #include "reference/text.hpp"
 #include "verify/cases/workload.hpp"
 #include "verify/io/files.hpp"
+#include "verify/io/toml.hpp"
 
 namespace ulpgate {
 namespace {
@@ -46,25 +46,6 @@ constexpr auto kNumberKeys = std::to_array<NumberKey>({
     {"partial_floor_log2", &Profile::partial_floor_log2, -1000, 0},
     {"activation_error_u", &Profile::activation_error_u, 0, 0x1p24},
 });
-
-[[noreturn]] void fail(const toml::source_region& where, const std::string& message) {
-  throw InputError(fmt::format("{}:{}:{}: {}", printable(where.path ? *where.path : ""), where.begin.line,
-                               where.begin.column, message));
-}
-
-void require_known(const toml::key& key, std::string_view what, const std::vector<std::string>& known) {
-  if (std::ranges::count(known, key.str()) == 0) fail(key.source(), unknown_name(what, key.str(), known));
-}
-
-const toml::table& as_table(const toml::node& node, std::string_view name) {
-  if (!node.is_table()) fail(node.source(), quote(name) + " must be a table");
-  return *node.as_table();
-}
-
-const std::string& as_string(const toml::node& node, std::string_view name) {
-  if (!node.is_string()) fail(node.source(), quote(name) + " must be a string in quotes");
-  return node.as_string()->get();
-}
 
 void set_number(Profile& profile, const NumberKey& key, const toml::node& node) {
   const bool whole = std::holds_alternative<int64_t Profile::*>(key.member);
@@ -149,17 +130,6 @@ class ProfileReader {
   std::vector<std::string> chain_;
 };
 
-toml::table parse_toml(std::string_view text, const std::string& source) {
-  if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF")) {
-    throw InputError(printable(source) + ":1:1: the file is UTF-16; save it as UTF-8");
-  }
-  try {
-    return toml::parse(text, source);
-  } catch (const toml::parse_error& error) {
-    fail(error.source(), printable(error.description()));
-  }
-}
-
 }  // namespace
 
 Tolerances Tolerances::built_in() {
@@ -179,15 +149,7 @@ Tolerances Tolerances::parse(std::string_view text, const std::string& source) {
 }
 
 void Tolerances::overlay(std::string_view text, const std::string& source) {
-  const toml::table root = parse_toml(text, source);
-  // The version comes first: a newer file may well have keys that are unknown here.
-  const toml::node* version = root.get("version");
-  if (version != nullptr && version->value_exact<int64_t>() != kVersion) {
-    fail(version->source(),
-         fmt::format("'version' must be {}, without quotes; that is the only one that this ulpgate reads", kVersion));
-  }
-  for (const auto& [key, node] : root) require_known(key, "key", {"version", "defaults", "profiles"});
-  if (version == nullptr) throw InputError(printable(source) + ":1:1: 'version = 1' is missing");
+  const toml::table root = parse_versioned_toml(text, source, kVersion, {"defaults", "profiles"});
 
   if (const toml::node* node = root.get("profiles")) {
     const toml::table& tables = as_table(*node, "profiles");

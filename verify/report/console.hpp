@@ -16,8 +16,11 @@ class Console {
   void line(const std::string& text);
   // One line; with `in_full`, also all that is known of a failure.
   void show(const Record& record, bool in_full = true);
+  // The end of a run: its failures by cause, what it lacks, and its counts.
+  void summarize(const Ledger& ledger);
   // Shown ten times a second on a terminal, and every ten seconds in a log.
   void progress(const std::string& text);
+  bool wants_progress() const;
 
  private:
   std::FILE* out_;

@@ -1,32 +1,17 @@
-#include <fmt/core.h>
-
-#include <algorithm>
-#include <sstream>
-
-#include "reference/text.hpp"
+#include "verify/report/markup.hpp"
 #include "verify/report/reports.hpp"
 
 namespace ulpgate {
 namespace {
 
-// For an attribute or a line of text. printable() has removed what XML cannot hold at all.
-std::string escaped(std::string_view text) {
-  std::string xml;
-  for (const char letter : printable(text)) {
-    const bool is_markup = std::string_view("&<>\"'").find(letter) != std::string_view::npos;
-    xml += is_markup ? fmt::format("&#{};", static_cast<int>(letter)) : std::string(1, letter);
-  }
-  return xml;
-}
-
 std::string test_case(const Record& record) {
   const Verdict& verdict = record.verdict;
   std::string body;
-  if (verdict.failure) {
-    std::istringstream details(describe_failure(record));
-    for (std::string line; std::getline(details, line);) body += escaped(line) + "\n";
+  if (record.is_known()) {
+    body = fmt::format(R"(<skipped message="{}"/>)", escaped(headline(record)));
+  } else if (verdict.failure) {
     body = fmt::format(R"(<failure type="{}" message="{}">{}</failure>)", name_of(verdict.failure->kind),
-                       escaped(verdict.failure->summary), body);
+                       escaped(verdict.failure->summary), escaped_lines(describe_failure(record)));
   } else if (verdict.outcome() == Outcome::kSkipped) {
     body = fmt::format(R"(<skipped message="{}"/>)", escaped(verdict.skip_reason));
   }
@@ -41,7 +26,7 @@ std::string junit_report(const Ledger& ledger) {
   Counts counts;  // of test cases, of which a campaign's passes are one
   std::string cases;
   for (const Record& record : ledger.records()) {
-    counts.add(record.verdict.outcome());
+    counts.add(record.is_known() ? Outcome::kSkipped : record.verdict.outcome());
     cases += test_case(record);
   }
   const std::string totals =

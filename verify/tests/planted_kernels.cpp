@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <csignal>
 #include <cstdio>
+#include <stdexcept>
 #include <thread>
 #include <vector>
 
@@ -168,6 +169,18 @@ int shuffle_scales(const ulpgate_call* call) {
   return 0;
 }
 
+int has_two_faults(const ulpgate_call* call) {
+  shuffle_scales<true>(call);
+  if (size(call, "rows") % 16 == 3 && size(call, "cols") > 0) *static_cast<uint8_t*>(call->tensors[1].data) ^= 1;
+  return size(call, "rows") % 16 == 7 ? 7 : 0;
+}
+
+// Later than any one check reaches in a fresh worker.
+int stumbles_once(const ulpgate_call* call) {
+  static int calls = 0;
+  return ++calls == 200 ? 1 : shuffle_scales<true>(call);
+}
+
 std::vector<ulpgate_kernel> make_kernels() {
   std::vector<ulpgate_kernel> kernels;
   const auto add = [&](const char* name, int (*function)(const ulpgate_call*)) -> ulpgate_kernel& {
@@ -194,6 +207,10 @@ std::vector<ulpgate_kernel> make_kernels() {
   add("writes_nothing", writes_nothing);
   add("<b>&'$(x)\x1b\xff", writes_nothing);
   add("fails_to_launch", fails_to_launch);
+  add("</pre><script>\"`touch run`'$(touch run)|[a](b)@all\n```", [](const ulpgate_call* call) -> int {
+    if (!has_work(call)) return run(call);
+    throw std::runtime_error("</pre><script>\x1b[2J\n```\n<script>[a](b) @all");
+  });
   add("refuses", run).plan = refuse;
   add("fails_when_its_state_is_2", [](const ulpgate_call* call) {
     return (*static_cast<int*>(call->state))++ == 2 ? 1 : run(call);
@@ -204,9 +221,11 @@ std::vector<ulpgate_kernel> make_kernels() {
   ulpgate_kernel& repacks = add("repacks", run_repacked);
   repacks.plan = plan_repacking;
   repacks.prepare = repack;
-  for (const bool pads : {true, false}) {
-    ulpgate_kernel& kernel =
-        pads ? add("shuffles", shuffle_scales<true>) : add("leaves_padding", shuffle_scales<false>);
+  for (const auto& [name, function] : {std::pair{"shuffles", &shuffle_scales<true>},
+                                       {"leaves_padding", shuffle_scales<false>},
+                                       {"has_two_faults", has_two_faults},
+                                       {"stumbles_once", stumbles_once}}) {
+    ulpgate_kernel& kernel = add(name, function);
     kernel.op = "shuffle";
     kernel.profile = kernel.domain = nullptr;
     kernel.plan = nullptr;
