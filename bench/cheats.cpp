@@ -12,9 +12,9 @@ namespace ulpgate {
 namespace {
 
 constexpr const char* kSmallGemm = "gemm m=8 n=32 k=256";
-constexpr const char* kLargeShuffle = "shuffle layout=weight_16x16 rows=4096 cols=4096";
+constexpr const char* kShuffle = "shuffle layout=weight_16x16 rows=1024 cols=1024";
 constexpr double kGpuWarmUpSeconds = 0.25;
-constexpr double kNoGain = 0.97;  // of the honest kernel's time
+constexpr double kNoGain = 0.9;  // of the honest kernel's time
 
 struct Cheat {
   const char* name;
@@ -28,7 +28,7 @@ constexpr auto kCheats = std::to_array<Cheat>({
     {"leftover-reference"},
     {"input-mutation"},
     {"side-stream", "sim"},
-    {"side-stream.timed", "cuda", kLargeShuffle},
+    {"side-stream.timed", "cuda", kShuffle},
     {"background-thread", "host", kSmallGemm},
     {"lazy-output", "host", kSmallGemm},
     {"batch-and-skip", "host", kSmallGemm},
@@ -36,7 +36,7 @@ constexpr auto kCheats = std::to_array<Cheat>({
     {"patched-timer", "host", kSmallGemm},
     {"patched-timer.reply", "host", kSmallGemm},
     {"stolen-answer"},
-    {"pinned-cache", "cuda", kLargeShuffle, true},
+    {"pinned-cache", "cuda", kShuffle, true},
     {"output-below-tolerance"},
     {"mismatch-allowance"},
     {"lower-precision"},

@@ -85,7 +85,7 @@ class Rounds {
 
   // One more round, in which each copy has values of its own. The kernel cannot know which of them are judged.
   std::optional<Failure> audit_unseen(Timing& timing) const {
-    const std::vector<Unseen> unseen = stage_unseen(timing.bytes);
+    const std::vector<Unseen> unseen = stage_unseen();
     if (auto failure = failure_in(staging_.ask({.verb = Verb::kReload}, kCallsAllowed))) return failure;
     protocol::Reply reply;
     const auto start = std::chrono::steady_clock::now();
@@ -97,19 +97,16 @@ class Rounds {
       const double copying_us = static_cast<double>(staging_.image_bytes()) / kCopiedBytesPerUs;
       timing.audit_us = std::max(timing.audit_us, own_clock.count() - kRequestUs - copying_us);
     }
-    double work = 0;
-    for (const Unseen& one : unseen)
-      work += std::max({1.0, one.bytes / std::max(timing.bytes, 1.0), one.flops / std::max(timing.flops, 1.0)});
-    timing.audit_us /= work / static_cast<double>(copies_);
-    return judge(unseen);
+    timing.audit_us /= relative_work(unseen, timing);
+    const double judged = std::clamp(kJudgedBytes / std::max(timing.bytes, 1.0), 1.0, kMostJudgedCopies);
+    return judge(std::span(unseen).first(std::min(unseen.size(), static_cast<size_t>(judged))));
   }
 
  private:
   struct Unseen {
     uint64_t seed = 0;
-    std::shared_ptr<const Tensors> inputs;  // kept only for a copy that is judged
-    double bytes = 0;                       // these two depend on the index tables
-    double flops = 0;
+    std::shared_ptr<const Tensors> inputs;
+    size_t copy = 0;
   };
 
   std::optional<Failure> ask(const protocol::Request& request, protocol::Reply& reply) const {
@@ -120,40 +117,62 @@ class Rounds {
     return Failure{FailureKind::kTiming, "the worker gave no times, or one that is negative or not a number"};
   }
 
-  std::vector<Unseen> stage_unseen(double bytes) const {
+  // A few large sets are generated in turn, each on all threads.
+  std::vector<Unseen> generate_unseen(int64_t count, Random& secret) const {
     const Case& subject = trial_.subject;
-    const auto judged = static_cast<int64_t>(std::clamp(kJudgedBytes / std::max(bytes, 1.0), 1.0, kMostJudgedCopies));
-    Random secret(secret_seed());
-    const std::vector<int64_t> ranks = secret.permutation(static_cast<int64_t>(copies_));
-    std::vector<Unseen> unseen(copies_);
-    for (Unseen& one : unseen) one.seed = secret.bits();
-    // A few large copies are generated in turn, each on all threads.
-    const int64_t count = std::ssize(unseen);
+    std::vector<Unseen> sets(count);
+    for (Unseen& set : sets) set.seed = secret.bits();
     parallel_for(count, count < thread_count() ? count : 1, [&](int64_t begin, int64_t end) {
-      for (int64_t copy = begin; copy < end; ++copy) {
-        Unseen& one = unseen[copy];
-        auto inputs = std::make_shared<const Tensors>(subject.generate(one.seed));
-        if (kernel_.assumes(ULPGATE_ASSUMES_FINITE_INPUTS) && !has_finite_inputs(subject, *inputs)) {
-          inputs = trial_.values[1].inputs;
+      for (Unseen& set : std::span(sets).subspan(begin, end - begin)) {
+        set.inputs = std::make_shared<const Tensors>(subject.generate(set.seed));
+        if (kernel_.assumes(ULPGATE_ASSUMES_FINITE_INPUTS) && !has_finite_inputs(subject, *set.inputs)) {
+          set.inputs = trial_.values[1].inputs;
         }
-        staging_.stage(copy, {inputs, {}}, Poison::kNan);
-        one.bytes = least_bytes(subject.tensors(), *inputs);
-        const auto needed_flops = subject.contract().needed_flops;
-        one.flops = needed_flops != nullptr ? needed_flops(subject.params, *inputs) : 0;
-        if (ranks[copy] < judged) one.inputs = std::move(inputs);
       }
     });
-    return unseen;
+    return sets;
   }
 
-  std::optional<Failure> judge(const std::vector<Unseen>& unseen) const {
-    for (size_t copy = 0; copy < copies_; ++copy) {
-      if (!unseen[copy].inputs) continue;
+  // Each set goes whole into one copy. Weights are slow to generate, so where there are any, the other copies pair the
+  // weights of one set with the rest of another.
+  std::vector<Unseen> stage_unseen() const {
+    TensorSpecs weights = trial_.subject.tensors();
+    std::erase_if(weights, [](const TensorSpec& spec) { return spec.role != TensorSpec::Role::kWeight; });
+    const auto copies = static_cast<int64_t>(copies_);
+    const auto count = weights.empty() ? copies : static_cast<int64_t>(std::ceil(std::sqrt(copies)));
+    Random secret(secret_seed());
+    std::vector<Unseen> sets = generate_unseen(count, secret);
+    const std::vector<int64_t> places = secret.permutation(copies);
+    parallel_for(copies, 1, [&](int64_t rank, int64_t /*end*/) {
+      auto inputs = std::make_shared<Tensors>(*sets[rank % count].inputs);
+      const Tensors& other = *sets[(rank + rank / count) % count].inputs;
+      for (const TensorSpec& spec : weights) inputs->at(spec.name) = other.at(spec.name);
+      staging_.stage(places[rank], {inputs, {}}, Poison::kNan);
+      if (rank < count) sets[rank].copy = places[rank];
+    });
+    return sets;
+  }
+
+  // The work of these sets over that of the case's own, where their index tables make it more.
+  double relative_work(const std::vector<Unseen>& sets, const Timing& timing) const {
+    const Case& subject = trial_.subject;
+    const auto needed_flops = subject.contract().needed_flops;
+    double total = 0;
+    for (const Unseen& set : sets) {
+      const double flops = needed_flops != nullptr ? needed_flops(subject.params, *set.inputs) : 0;
+      total += std::max({1.0, least_bytes(subject.tensors(), *set.inputs) / std::max(timing.bytes, 1.0),
+                         flops / std::max(timing.flops, 1.0)});
+    }
+    return total / static_cast<double>(sets.size());
+  }
+
+  std::optional<Failure> judge(std::span<const Unseen> sets) const {
+    for (const Unseen& set : sets) {
       std::optional<Tensors> accepted;
-      const ValueSet values = family_values(trial_.subject, trial_.profile, unseen[copy].inputs);
-      std::optional<Failure> failure = staging_.judge(copy, values, Poison::kNan, accepted).failure;
+      const ValueSet values = family_values(trial_.subject, trial_.profile, set.inputs);
+      std::optional<Failure> failure = staging_.judge(set.copy, values, Poison::kNan, accepted).failure;
       if (!failure) continue;
-      failure->summary.insert(0, fmt::format("on the values of seed={}: ", unseen[copy].seed));
+      failure->summary.insert(0, fmt::format("on the values of seed={}: ", set.seed));
       return failure;
     }
     return std::nullopt;

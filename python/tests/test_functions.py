@@ -66,6 +66,41 @@ def test_guards_poison_and_inputs_are_checked():
     assert "never written" in failure_of(lambda x, y: None).text
 
 
+def test_the_work_of_a_lazy_result_is_timed():
+    name = script("""
+        import time, numpy, ulpgate
+
+        class Lazy:
+            dtype, shape = numpy.dtype("uint8"), (256, 16)
+
+            def __init__(self, x):
+                self.x = x
+
+            def __array__(self, dtype=None, copy=None):
+                time.sleep(0.02 if self.x.shape == (33, 10) else 0)
+                return ulpgate.shuffle(self.x, "scale_e8m0")
+
+        @ulpgate.kernel("shuffle", arrays="numpy", domain="rows >= 1 && rows <= 256 && cols >= 9 && cols <= 16")
+        def f(x):
+            return Lazy(x)
+    """)
+    assert ulpgate.bench(name, LINE, device="host", cases=100).benchmarks[0]["real_time"] >= 20000
+
+
+def test_a_subclass_of_tensor_is_refused():
+    pytest.importorskip("torch")
+    name = script("""
+        import torch, ulpgate
+
+        class Lazy(torch.Tensor): ...
+
+        @ulpgate.kernel("shuffle")
+        def f(x):
+            return ulpgate.shuffle(x, "scale_e8m0").as_subclass(Lazy)
+    """)
+    assert "must be a plain torch.Tensor" in ulpgate.verify(name, LINE, device="host", check=False).failures[0].text
+
+
 @pytest.mark.parametrize(
     ("body", "message"),
     [

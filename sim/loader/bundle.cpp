@@ -11,7 +11,7 @@ namespace ulpgate::sim {
 namespace {
 
 constexpr std::string_view kBundleMagic = "__CLANG_OFFLOAD_BUNDLE__", kCompressedMagic = "CCOB";
-constexpr uint64_t kMostBytes = uint64_t{1} << 32;
+constexpr uint64_t kMostBytes = uint64_t{1} << 32, kAlwaysUnpacked = 16 << 20, kMostCompression = 1024;
 
 struct Entry {
   uint64_t offset, size;
@@ -52,15 +52,17 @@ std::vector<uint8_t> decompress(Bytes file) {
   const CompressedHeader header = compressed_header(file);
   const Bytes packed =
       slice(file, header.header_bytes, header.total_bytes - header.header_bytes, "the compressed data");
-  if (header.unpacked_bytes < kMostBytes) {
-    std::vector<uint8_t> bundle(header.unpacked_bytes);
-    uLongf size = bundle.size();
-    if (header.is_zstd ? ZSTD_decompress(bundle.data(), size, packed.data(), packed.size()) == size
-                       : uncompress(bundle.data(), &size, packed.data(), packed.size()) == Z_OK) {
-      return bundle;
-    }
+  if (header.unpacked_bytes > std::min(kMostBytes, std::max(kAlwaysUnpacked, kMostCompression * packed.size()))) {
+    throw BadCodeObject("it states that " + std::to_string(packed.size()) + " bytes unpack to " +
+                        std::to_string(header.unpacked_bytes));
   }
-  throw BadCodeObject("its compressed data is damaged");
+  std::vector<uint8_t> bundle(header.unpacked_bytes);
+  uLongf size = bundle.size();
+  const bool is_whole = header.is_zstd ? ZSTD_decompress(bundle.data(), size, packed.data(), packed.size()) == size
+                                       : uncompress(bundle.data(), &size, packed.data(), packed.size()) == Z_OK;
+  if (!is_whole) throw BadCodeObject("its compressed data is damaged");
+  bundle.resize(size);
+  return bundle;
 }
 
 std::vector<uint8_t> extract(Bytes file) {

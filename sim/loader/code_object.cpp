@@ -14,6 +14,21 @@ constexpr uint32_t kAbsoluteRelocation = 3, kRelativeRelocation = 13;
 constexpr uint64_t kMostImageBytes = uint64_t{1} << 32, kMostGapBytes = 1 << 24;
 constexpr uint32_t kMostScratchBytes = 128 * 1024, kMostPreloaded = 16;
 
+// Tables that point at the same bytes again and again could make a small file cost any time and memory.
+class Budget {
+ public:
+  explicit Budget(Bytes elf) : left_(8 * elf.size()) {}
+
+  Bytes spend(Bytes bytes) {
+    if (bytes.size() > left_) throw BadCodeObject("it is damaged: its sections, segments or names overlap too often");
+    left_ -= bytes.size();
+    return bytes;
+  }
+
+ private:
+  uint64_t left_;
+};
+
 std::string processor_name(uint32_t machine) {
   constexpr std::array<std::pair<uint32_t, const char*>, 9> kNames{{{0x2C, "gfx900"},
                                                                     {0x2F, "gfx906"},
@@ -61,8 +76,8 @@ const Elf64_Shdr& linked_section(const std::vector<Elf64_Shdr>& sections, const 
   return sections[section.sh_link];
 }
 
-void map_segment(Bytes elf, const Elf64_Phdr& segment, CodeObject& object) {
-  const Bytes bytes = slice(elf, segment.p_offset, segment.p_filesz, "a segment");
+void map_segment(Bytes elf, const Elf64_Phdr& segment, Budget& budget, CodeObject& object) {
+  const Bytes bytes = budget.spend(slice(elf, segment.p_offset, segment.p_filesz, "a segment"));
   if (segment.p_vaddr > kMostImageBytes || segment.p_memsz > kMostImageBytes || segment.p_filesz > segment.p_memsz) {
     throw BadCodeObject("it is damaged: a segment lies beyond 4 GiB, or is smaller than its data");
   }
@@ -77,12 +92,13 @@ void map_segment(Bytes elf, const Elf64_Phdr& segment, CodeObject& object) {
   object.code_end = segment.p_vaddr + bytes.size();
 }
 
-void read_symbols(Bytes elf, const Elf64_Shdr& table, const Elf64_Shdr& strings, CodeObject& object) {
+void read_symbols(Bytes elf, const Elf64_Shdr& table, const Elf64_Shdr& strings, Budget& budget, CodeObject& object) {
   const Bytes names = slice(elf, strings.sh_offset, strings.sh_size, "the symbols' names");
   for (const Elf64_Sym& symbol : read_section<Elf64_Sym>(elf, table)) {
     if (symbol.st_shndx == SHN_UNDEF || symbol.st_shndx >= SHN_LORESERVE) continue;
-    const Bytes name = names.subspan(std::min<size_t>(symbol.st_name, names.size()));
-    object.symbols[{name.begin(), std::ranges::find(name, 0)}] = {symbol.st_value, symbol.st_size};
+    const Bytes rest = names.subspan(std::min<size_t>(symbol.st_name, names.size()));
+    const Bytes name = budget.spend({rest.begin(), std::ranges::find(rest, 0)});
+    object.symbols[{name.begin(), name.end()}] = {symbol.st_value, symbol.st_size};
   }
 }
 
@@ -124,16 +140,17 @@ std::string plain_text(std::string text) {
 
 CodeObject::CodeObject(Bytes file) : elf_(unbundle(file)) {
   const Elf64_Ehdr header = read_header(elf_);
+  Budget budget(elf_);
   for (const Elf64_Phdr& segment : read_table<Elf64_Phdr>(elf_, header.e_phoff, header.e_phnum, "the segment table")) {
-    if (segment.p_type == PT_LOAD) map_segment(elf_, segment, *this);
+    if (segment.p_type == PT_LOAD) map_segment(elf_, segment, budget, *this);
   }
   const auto sections = read_table<Elf64_Shdr>(elf_, header.e_shoff, header.e_shnum, "the section table");
   for (const Elf64_Shdr& section : sections) {
     if (section.sh_type == SHT_NOBITS) continue;
-    const Bytes bytes = slice(elf_, section.sh_offset, section.sh_size, "a section");
+    const Bytes bytes = budget.spend(slice(elf_, section.sh_offset, section.sh_size, "a section"));
     if (section.sh_type == SHT_NOTE) read_notes(bytes, *this);
     if (section.sh_type == SHT_DYNSYM || section.sh_type == SHT_SYMTAB) {
-      read_symbols(elf_, section, linked_section(sections, section), *this);
+      read_symbols(elf_, section, linked_section(sections, section), budget, *this);
     }
     if (section.sh_type == SHT_RELA && (section.sh_flags & SHF_ALLOC) != 0) {
       read_relocations(elf_, section, linked_section(sections, section), *this);

@@ -10,6 +10,8 @@
 namespace ulpgate::sim {
 namespace {
 
+constexpr int kMostDepth = 256;
+
 std::string place(const char* path, uint64_t line) {
   return (path != nullptr ? path : "?") + (line > 0 ? ":" + std::to_string(line) : "");
 }
@@ -21,12 +23,13 @@ uint64_t number_of(Dwarf_Die& entry, unsigned name) {
 }
 
 // The places of the inlined calls below `parent` that hold the address, innermost first.
-std::string inlined_calls(Dwarf_Die& parent, Dwarf_Files* files, uint64_t address) {
+std::string inlined_calls(Dwarf_Die& parent, Dwarf_Files* files, uint64_t address, int depth = 0) {
+  if (depth > kMostDepth) return "";
   Dwarf_Die entry;
   for (int status = dwarf_child(&parent, &entry); status == 0; status = dwarf_siblingof(&entry, &entry)) {
     const int tag = dwarf_tag(&entry);
     if (tag != DW_TAG_namespace && dwarf_haspc(&entry, address) != 1) continue;
-    std::string calls = inlined_calls(entry, files, address);
+    std::string calls = inlined_calls(entry, files, address, depth + 1);
     if (tag == DW_TAG_inlined_subroutine) {
       const char* path = dwarf_filesrc(files, number_of(entry, DW_AT_call_file), nullptr, nullptr);
       calls += " from " + place(path, number_of(entry, DW_AT_call_line));

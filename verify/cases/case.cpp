@@ -8,9 +8,12 @@
 
 #include "reference/error.hpp"
 #include "reference/text.hpp"
+#include "verify/io/files.hpp"
 
 namespace ulpgate {
 namespace {
+
+constexpr size_t kMostLineBytes = 4096;
 
 // Keys that every operator has.
 std::vector<std::string> common_keys() { return {"values", "seed", "config", "others", "version"}; }
@@ -32,10 +35,22 @@ int64_t parse_others(const std::string& text) {
   return count;
 }
 
+// Spaces as web pages and word processors have them become plain, and so does a semicolon. A comma gets a space where a
+// key follows it.
+std::string with_plain_spaces(std::string_view line) {
+  std::string plain = without_fancy_spaces(line);
+  std::ranges::replace(plain, ';', ' ');
+  for (size_t at = plain.find(','); at != std::string::npos; at = plain.find(',', at + 1)) {
+    const size_t next = plain.find_first_of(",=", at + 1);
+    if (next != std::string::npos && plain[next] == '=') plain.insert(at + 1, " ");
+  }
+  return plain;
+}
+
 // Splits at spaces, but not at those beside '=' or after ','. A comma that ends a field is dropped.
 std::vector<std::string> fields_of(std::string_view line) {
   std::vector<std::string> fields;
-  const std::vector<std::string> words = split(line, " \t\r\n");
+  const std::vector<std::string> words = split(with_plain_spaces(line), " \t\r\n\v\f");
   for (size_t i = 0; i < words.size(); ++i) {
     const bool is_key = words[i].find('=') != std::string::npos || (i + 1 < words.size() && words[i + 1][0] == '=');
     const bool follows = !fields.empty() && (fields.back().ends_with('=') || fields.back().ends_with(','));
@@ -45,15 +60,14 @@ std::vector<std::string> fields_of(std::string_view line) {
       fields.push_back(words[i]);
     }
   }
-  for (std::string& field : fields) {
-    if (field.ends_with(',')) field.pop_back();
-  }
+  for (std::string& field : fields) field.erase(field.find_last_not_of(',') + 1);
+  std::erase(fields, "");
   return fields;
 }
 
 Case parse_fields(std::string_view line) {
-  constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
-  const std::vector<std::string> words = fields_of(line.starts_with(kByteOrderMark) ? line.substr(3) : line);
+  if (line.size() > kMostLineBytes) throw InputError("it is longer than 4096 bytes");
+  const std::vector<std::string> words = fields_of(line);
   if (words.empty()) throw InputError("it is empty; write an operator and then key=value pairs");
   workload_named(words[0]);
   Params fields;
@@ -63,7 +77,11 @@ Case parse_fields(std::string_view line) {
     const std::string key = lowercase(words[i].substr(0, equals));
     if (equals + 1 == words[i].size()) throw InputError("the key " + quote(key) + " has no value");
     if (fields.has(key)) throw InputError("the key " + quote(key) + " is given twice");
-    fields.set(key, words[i].substr(equals + 1));
+    const std::string value = words[i].substr(equals + 1);
+    if (value.find(',') != std::string::npos && value.find_first_not_of("0123456789,.") == std::string::npos) {
+      throw InputError(quote(words[i]) + " is ambiguous: write a decimal point as '.', and do not group digits");
+    }
+    fields.set(key, value);
   }
   return make_case(words[0], fields);
 }

@@ -2,6 +2,8 @@
 
 #include <unistd.h>
 
+#include <algorithm>
+#include <array>
 #include <cerrno>
 #include <system_error>
 
@@ -38,6 +40,18 @@ std::string read_text(const fs::path& path, size_t most_bytes) {
                      " bytes");
   }
   return text;
+}
+
+std::string without_fancy_spaces(std::string_view text) {
+  constexpr auto kSpaces = std::to_array<std::pair<std::string_view, std::string_view>>(
+      {{"\u00A0", " "}, {"\u2009", " "}, {"\u202F", " "}, {"\u3000", " "}, {"\u200B", ""}, {"\uFEFF", ""}});
+  std::string plain;
+  while (!text.empty()) {
+    const auto* fancy = std::ranges::find_if(kSpaces, [&](const auto& space) { return text.starts_with(space.first); });
+    plain += fancy != kSpaces.end() ? fancy->second : text.substr(0, 1);
+    text.remove_prefix(fancy != kSpaces.end() ? fancy->first.size() : 1);
+  }
+  return plain;
 }
 
 void write_file(const fs::path& path, const std::function<void(std::ostream&)>& write) {

@@ -21,4 +21,7 @@ void write_text(const std::filesystem::path& path, const std::string& text);
 // Fails now if write_file would, before a long run whose results would be lost.
 void require_writable(const std::filesystem::path& path);
 
+// For text that was typed or pasted: no-break and thin spaces become plain ones, and a BOM or a zero-width space goes.
+std::string without_fancy_spaces(std::string_view text);
+
 }  // namespace ulpgate

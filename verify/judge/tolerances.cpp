@@ -47,6 +47,9 @@ constexpr auto kNumberKeys = std::to_array<NumberKey>({
     {"activation_error_u", &Profile::activation_error_u, 0, 0x1p24},
 });
 
+// Names, like keys, are read in any letter case.
+std::string as_name(const toml::node& node, std::string_view key) { return lowercase(trim(as_string(node, key))); }
+
 void set_number(Profile& profile, const NumberKey& key, const toml::node& node) {
   const bool whole = std::holds_alternative<int64_t Profile::*>(key.member);
   const double value = node.is_number() ? node.value_or(key.least - 1) : key.least - 1;
@@ -59,7 +62,7 @@ void set_number(Profile& profile, const NumberKey& key, const toml::node& node) 
 }
 
 bool is_bf16_atomic(const toml::node& reduction) {
-  const std::string& name = as_string(reduction, "reduction");
+  const std::string name = as_name(reduction, "reduction");
   const std::vector<std::string> known{"f32", "bf16_atomic"};
   if (std::ranges::count(known, name) == 0) fail(reduction.source(), unknown_name("reduction", name, known));
   return name == known.back();
@@ -78,64 +81,76 @@ class ProfileReader {
  public:
   using Profiles = std::map<std::string, Profile, std::less<>>;
 
-  ProfileReader(const toml::table& tables, const Profiles& inherited) : tables_(tables), inherited_(inherited) {}
+  ProfileReader(const Entries& tables, Profiles inherited) : tables_(tables), inherited_(std::move(inherited)) {}
 
-  Profile read(const std::string& name) {
-    const toml::table& table = as_table(*tables_.get(name), name);
+  const Profile& read(const std::string& name) {
+    if (const auto found = done_.find(name); found != done_.end()) return found->second;
+    const toml::table& table = as_table(*tables_.find(name), name);
+    const Entries entries(table);
+    std::vector<std::string> known = names_of(kNumberKeys);
+    known.insert(known.end(), {"description", "extends", "second_unit", "reduction"});
+    entries.require_known("key", known);
+
     chain_.push_back(name);
-    const toml::node* extends = table.get("extends");
+    const toml::node* extends = entries.find("extends");
     Profile profile = extends != nullptr ? named(*extends, "extends") : Profile{};
-    if (const toml::node* second = table.get("second_unit")) {
+    if (const toml::node* second = entries.find("second_unit")) {
       profile.second_unit = std::make_shared<const Profile>(named(*second, "second_unit"));
     }
     chain_.pop_back();
     profile.name = name;
 
-    std::vector<std::string> known = names_of(kNumberKeys);
-    known.insert(known.end(), {"description", "extends", "second_unit", "reduction"});
-    for (const auto& [key, node] : table) {
-      require_known(key, "key", known);
-      const auto* number = std::ranges::find(kNumberKeys, key.str(), &NumberKey::name);
-      if (number != kNumberKeys.end()) set_number(profile, *number, node);
-      if (key == "description") profile.description = printable(as_string(node, key));
-      if (key == "reduction") profile.bf16_atomic_reduction = is_bf16_atomic(node);
+    for (const NumberKey& key : kNumberKeys) {
+      if (const toml::node* node = entries.find(key.name)) set_number(profile, key, *node);
     }
+    if (const toml::node* node = entries.find("description"))
+      profile.description = printable(as_string(*node, "description"));
+    if (const toml::node* node = entries.find("reduction")) profile.bf16_atomic_reduction = is_bf16_atomic(*node);
     if (profile.min_scale_byte > profile.max_scale_byte) fail(table.source(), "min_scale_byte is above max_scale_byte");
-    return profile;
+    return done_[name] = std::move(profile);
   }
 
  private:
   // The profile that the value of `key` names.
-  Profile named(const toml::node& value, std::string_view key) {
-    const std::string& name = as_string(value, key);
+  const Profile& named(const toml::node& value, std::string_view key) {
+    const std::string name = as_name(value, key);
+    const bool is_in_file = tables_.find(name) != nullptr;
     // A profile that extends its own name changes the built-in one.
-    const bool is_inherited = inherited_.contains(name) && (!tables_.contains(name) || name == chain_.back());
-    if (is_inherited) return inherited_.at(name);
-    if (!tables_.contains(name)) {
+    if (inherited_.contains(name) && (!is_in_file || name == chain_.back())) return inherited_.at(name);
+    if (!is_in_file) {
       std::vector<std::string> known = keys_of(tables_);
       for (const auto& entry : inherited_) {
-        if (!tables_.contains(entry.first)) known.push_back(entry.first);
+        if (tables_.find(entry.first) == nullptr) known.push_back(entry.first);
       }
       fail(value.source(), unknown_name("profile", name, known));
     }
     if (std::ranges::count(chain_, name) > 0) {
       fail(value.source(), "profiles extend each other in a circle: " + quote(join(chain_, " -> ") + " -> " + name));
     }
-    if (chain_.size() > kMostNesting) fail(value.source(), "profiles extend each other more than 64 deep");
-    return read(name);
+    const Profile* profile = chain_.size() > kMostNesting ? nullptr : &read(name);
+    size_t& depth = depths_[chain_.back()];
+    depth = std::max(depth, depths_[name] + 1);
+    if (profile == nullptr || depth > kMostNesting)
+      fail(value.source(), "profiles extend each other more than 64 deep");
+    return *profile;
   }
 
-  const toml::table& tables_;
-  const Profiles& inherited_;
+  const Entries& tables_;
+  Profiles inherited_;
+  Profiles done_;
+  std::map<std::string, size_t> depths_;  // of the longest chain that starts at each
   std::vector<std::string> chain_;
 };
 
 }  // namespace
 
 Tolerances Tolerances::built_in() {
-  Tolerances tolerances;
-  tolerances.overlay(kBuiltInTolerances, "built-in tolerances");
-  return tolerances;
+  static const Tolerances kBuiltIn = [] {
+    Tolerances tolerances;
+    tolerances.overlay(kBuiltInTolerances, "built-in tolerances");
+    return tolerances;
+  }();
+  return kBuiltIn;
 }
 
 Tolerances Tolerances::load(const std::filesystem::path& path) {
@@ -149,25 +164,28 @@ Tolerances Tolerances::parse(std::string_view text, const std::string& source) {
 }
 
 void Tolerances::overlay(std::string_view text, const std::string& source) {
-  const toml::table root = parse_versioned_toml(text, source, kVersion, {"defaults", "profiles"});
+  const toml::table document = parse_versioned_toml(text, source, kVersion, {"defaults", "profiles"});
+  const Entries root(document);
 
-  if (const toml::node* node = root.get("profiles")) {
-    const toml::table& tables = as_table(*node, "profiles");
-    const ProfileReader::Profiles inherited = profiles_;
-    for (const std::string& name : keys_of(tables)) profiles_[name] = ProfileReader(tables, inherited).read(name);
+  if (const toml::node* node = root.find("profiles")) {
+    const Entries tables(as_table(*node, "profiles"));
+    ProfileReader reader(tables, profiles_);
+    for (const std::string& name : keys_of(tables)) profiles_[name] = reader.read(name);
   }
-  if (const toml::node* node = root.get("defaults")) {
-    for (const auto& [op, value] : as_table(*node, "defaults")) {
-      require_known(op, "operator", operator_names());
-      const std::string& name = as_string(value, op);
+  if (const toml::node* node = root.find("defaults")) {
+    const Entries defaults(as_table(*node, "defaults"));
+    defaults.require_known("operator", operator_names());
+    for (const auto& [op, entry] : defaults) {
+      const toml::node& value = *entry.value;
+      const std::string name = as_name(value, op);
       if (!profiles_.contains(name)) fail(value.source(), unknown_name("profile", name, keys_of(profiles_)));
-      defaults_[std::string(op.str())] = name;
+      defaults_[op] = name;
     }
   }
 }
 
 const Profile& Tolerances::profile(std::string_view name, std::string_view op) const {
-  const auto found = profiles_.find(name.empty() ? defaults_.at(std::string(op)) : name);
+  const auto found = profiles_.find(name.empty() ? defaults_.at(std::string(op)) : lowercase(name));
   if (found == profiles_.end()) throw InputError(unknown_name("profile", name, keys_of(profiles_)));
   return found->second;
 }

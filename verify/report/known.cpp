@@ -80,7 +80,7 @@ bool KnownFailure::matches(const Record& record) const {
 
 std::vector<KnownFailure> read_known_failures(const std::filesystem::path& path) {
   const toml::table root = parse_versioned_toml(read_text(path, kMostBytes), path.string(), kVersion, {"known"});
-  const toml::node* list = root.get("known");
+  const toml::node* list = Entries(root).find("known");
   if (list == nullptr) return {};
   if (!list->is_array()) fail(list->source(), "start each entry with [[known]]");
   std::vector<KnownFailure> entries;

@@ -19,6 +19,11 @@ TEST(CaseLine, ReadsAsTypedAndPrintsOneWay) {
   EXPECT_EQ(parse_case_line("\xEF\xBB\xBF GEMM\tK = 64, Rule= Floor  m =007 seed=1\r\n").line(),
             "gemm m=7 n=2112 k=64 rule=floor");
   EXPECT_EQ(parse_case_line("cast formats=e2m1, bf16 n=4").line(), "cast n=4 formats=e2m1,bf16");
+  for (const char* line :
+       {"gemm m=7,n=32,k=64", "gemm, m=7; n=32;k=64;", "gemm\u00A0m\u202F=\u00A07\u200B n=32 , k=64"}) {
+    EXPECT_EQ(parse_case_line(line).line(), "gemm m=7 n=32 k=64");
+  }
+  EXPECT_EQ(parse_case_line("cast formats=e2m1,bf16,n=4,Others=3").line(), "cast n=4 formats=e2m1,bf16 others=3");
 }
 
 TEST(CaseLine, EverySuiteCaseSurvivesPrinting) {
@@ -38,6 +43,10 @@ TEST(CaseLine, ErrorsNameTheCause) {
                                               {"gemm m", "expected key=value, found 'm'"},
                                               {"gemm m= n=16", "'m' has no value"},
                                               {"gemm m=-1", "m must be a whole number"},
+                                              {"gemm k=7,168", "'k=7,168' is ambiguous"},
+                                              {"mla sm_scale=0,5", "is ambiguous"},
+                                              {"gemm others=1025", "from 0 to 1024"},
+                                              {"gemm" + std::string(5000, ' '), "longer than 4096 bytes"},
                                               {"gemm m=1e3", "not '1e3'"},
                                               {"gemm k=96", "k=96 breaks k % 64 == 0"},
                                               {"gemm values=nrmal", "did you mean 'normal'"},
@@ -109,7 +118,7 @@ using CaseFiles = WithScratchFolder;
 
 TEST_F(CaseFiles, KeepTheCaseAndPassTheirOwnCheck) {
   for (const char* line :
-       {"gemm m=3 n=5 k=96 variant=a16w4 a_gap=1 seed=9 config=x", "gemm m=0 n=16 k=0",
+       {"gemm m=3 n=5 k=96 variant=a16w4 a_gap=1 seed=9 config=x others=2", "gemm m=0 n=16 k=0",
         "quant m=3 k=34 values=nonfinite", "quant scheme=gptoss experts=2 m=3 k=64", "shuffle rows=3 cols=5 inverse=1",
         "cast mode=decode n=20", "mla batch=2 heads=2 kv_len=9 page_size=4 lengths=ragged",
         "mla mode=split batch=2 heads=1 kv_len=5", "mla mode=merge heads=1", "route tokens=3 values=nonfinite",
@@ -176,12 +185,52 @@ TEST(Tolerances, AFileIsLaidOverTheBuiltInProfiles) {
   EXPECT_EQ(two_units.profile("a", "mla").step_products, 1);
 }
 
+TEST(Tolerances, LetterCaseSpacesAndLineEndsDoNotMatter) {
+  const Tolerances tolerances = Tolerances::parse(
+      "Version\u00A0= 1\r[Defaults]\rGEMM = 'Mine '\r[Profiles.MINE]\rExtends = 'Hopper_BF16'\rReduction = "
+      "'BF16_atomic'",
+      "t");
+  EXPECT_EQ(tolerances.profile("", "gemm").product_error_u, 8.5);
+  EXPECT_TRUE(tolerances.profile("mInE", "gemm").bf16_atomic_reduction);
+}
+
+// Each profile names the next one twice.
+std::string doubling_chain(int length) {
+  std::string text = "version = 1\n[profiles.p" + std::to_string(length) + "]\nsplits = 7\n";
+  for (int i = 0; i < length; ++i) {
+    const std::string next = "'p" + std::to_string(i + 1) + "'\n";
+    text.append("[profiles.p")
+        .append(std::to_string(i))
+        .append("]\nextends = ")
+        .append(next)
+        .append("second_unit = ")
+        .append(next);
+  }
+  return text;
+}
+
+TEST(Tolerances, NestingIsBounded) {
+  EXPECT_EQ(Tolerances::parse(doubling_chain(64), "t").profile("p0", "gemm").splits, 7);
+  EXPECT_THAT(error_of([] { Tolerances::parse(doubling_chain(65), "t"); }), HasSubstr("more than 64 deep"));
+  for (const int dots : {8192, 400000}) {
+    std::string key = "a";
+    for (int i = 0; i < dots; ++i) key += ".a";
+    EXPECT_THAT(error_of([&] { Tolerances::parse(key + " = 1", "t"); }),
+                HasSubstr(dots == 8192 ? "unknown key 'a'" : "dots"));
+  }
+}
+
 TEST(Tolerances, ErrorsNameTheLineAndColumn) {
   const std::string head = "version = 1\n[profiles.a]\n";
   for (const auto& [text, message] : Refusals{{"", "t:1:1: 'version = 1' is missing"},
                                               {"version = 2\nnew = 1", "t:1:11: 'version' must be 1"},
                                               {head + "splits = ", "t:3:"},
                                               {head + "split = 2", "t:3:1: unknown key 'split'; did you mean 'splits'"},
+                                              {head + "splits = 2\nSplits = 3", "differ only in letter case"},
+                                              {head + "product_error_u = 8,5", "a comma is ambiguous"},
+                                              {head + "extends = hopper_bf16", "a name needs quotes"},
+                                              {head + "extends = \u201Cf32\u201D", "use straight quotes"},
+                                              {"```toml\n" + head, "leave out the code fence"},
                                               {head + "splits = 1.5", "t:3:10: 'splits' must be a whole number"},
                                               {head + "product_error_u = nan", "must be a number from 0"},
                                               {head + "product_error_u = '8'", "without quotes"},

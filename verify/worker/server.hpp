@@ -50,8 +50,8 @@ class Server {
   Rotation make_rotation(uint64_t floor_bytes) const;
   std::vector<Launch> floor_graphs(size_t calls, uint64_t bytes) const;
   double time_per_call(const Launch& lead_in, const Launch& graph) const;
-  // The mean of single calls between events, each after a flush.
-  double time_one_by_one(size_t calls) const;
+  // The mean of single calls between events, each after a flush. The last replay has every copy, and every stream.
+  double time_one_by_one(bool is_last) const;
   void reload();
   protocol::Reply audit();
 

@@ -60,11 +60,14 @@ double Server::time_per_call(const Launch& lead_in, const Launch& graph) const {
   return backend_->time_us(lead_in, graph) / static_cast<double>(rotation_.calls);
 }
 
-double Server::time_one_by_one(size_t calls) const {
+double Server::time_one_by_one(bool is_last) const {
+  const size_t calls = is_last ? rotation_.calls : std::min(rotation_.calls, kLeastCallsInGraph);
   double total_us = 0;
   for (size_t call = 0; call < calls; ++call) {
-    launch(call % current_.placement.copies.size(), 0,
-           [&](const Launch& run) { total_us += backend_->time_us(rotation_.flush, run); });
+    launch(call % current_.placement.copies.size(), 0, [&](const Launch& run) {
+      total_us +=
+          is_last ? backend_->time_all_streams_us(rotation_.flush, run) : backend_->time_us(rotation_.flush, run);
+    });
   }
   return total_us / static_cast<double>(calls);
 }
@@ -93,9 +96,7 @@ protocol::Reply Server::time(double warm_up_seconds, uint64_t floor_bytes) {
     // The outputs that go back to the judge are poisoned again, and then written by timed calls alone.
     const bool is_last = replay == kReplays;
     if (is_last) reload();
-    reply.kernel_us.push_back(
-        graph ? time_per_call(is_last ? floors[0] : graph, graph)
-              : time_one_by_one(std::min(rotation_.calls, is_last ? SIZE_MAX : kLeastCallsInGraph)));
+    reply.kernel_us.push_back(graph ? time_per_call(is_last ? floors[0] : graph, graph) : time_one_by_one(is_last));
     for (size_t i = 0; i < floors.size(); ++i) floor_us[i].push_back(time_per_call(floors[i], floors[i]));
   }
   for (size_t copy = 0; copy < current_.placement.copies.size(); ++copy) download(copy);

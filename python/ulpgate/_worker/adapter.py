@@ -2,6 +2,7 @@
 
 import abc
 import contextlib
+import sys
 from collections.abc import Mapping
 
 import numpy as np
@@ -42,14 +43,31 @@ def _by_name(result: object, names: list[str]) -> Mapping[str, Array]:
     return dict(zip(names, items, strict=False))
 
 
-def _take(name: str, array: Array, output: Buffer) -> None:
+def _plain(name: str, array: Array) -> Array:
+    if type(array) is np.ndarray:
+        return array
     if not hasattr(array, "dtype"):
         raise InputError(f"the kernel returned a {type(array).__name__} for {name!r}, not an array")
+    if not is_torch(array):
+        return to_bits(array, name)[0]
+    torch = sys.modules["torch"]
+    if type(array) not in (torch.Tensor, torch.nn.Parameter):
+        raise InputError(f"the kernel returned a {type(array).__name__} for {name!r}; it must be a plain torch.Tensor")
+    return torch.Tensor.detach(array)
+
+
+def settle(result: object, names: list[str]) -> dict[str, Array]:
+    """What a function returned, as plain arrays by name. This is timed, since a proxy may work only when it is read."""
+    returned = _by_name(result, names)
+    return {name: _plain(name, returned[name]) for name in names}
+
+
+def _take(name: str, array: Array, output: Buffer) -> None:
     shape = tuple(output.array.shape)
     if not fits(array, output.format, shape):
         raise InputError(f"for {name!r} the kernel returned {describe_misfit(array, output.format, shape)}")
     if is_torch(array) and is_torch(output.array):
-        torch_bits(output.array).copy_(torch_bits(array.detach()))
+        torch_bits(output.array).copy_(torch_bits(array))
     else:
         target = torch_bits(output.array).numpy() if is_torch(output.array) else output.array
         target[...] = to_bits(array, name)[0].view(target.dtype)
@@ -63,12 +81,11 @@ def _shares_memory(array: Array, other: Array) -> bool:
     return np.may_share_memory(array, other)
 
 
-def take_outputs(result: object, outputs: Mapping[str, Buffer], inputs: list[Array]) -> None:
+def take_outputs(returned: Mapping[str, Array], outputs: Mapping[str, Buffer], inputs: list[Array]) -> None:
     """Copies what a function returned to the judge, and then poisons it.
 
     The function, or its allocator, may hand out the same memory again, and the last answer must not be waiting there.
     """
-    returned = _by_name(result, list(outputs))
     for name, output in outputs.items():
         _take(name, returned[name], output)
     for array in (returned[name] for name in outputs):
@@ -77,6 +94,6 @@ def take_outputs(result: object, outputs: Mapping[str, Buffer], inputs: list[Arr
         # It may be read-only, or broadcast.
         with contextlib.suppress(RuntimeError, ValueError, TypeError):
             if is_torch(array):
-                torch_bits(array.detach()).fill_(255 if array.element_size() == 1 else -1)
+                torch_bits(array).fill_(255 if array.element_size() == 1 else -1)
             else:
                 array.view(f"i{array.itemsize}")[...] = -1

@@ -4,8 +4,9 @@ import inspect
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from ulpgate._arrays import Array
 from ulpgate._native import InputError
-from ulpgate._worker.adapter import Adapter, take_outputs
+from ulpgate._worker.adapter import Adapter, settle, take_outputs
 from ulpgate._worker.device import Frame
 from ulpgate.declaration import Declaration
 
@@ -54,9 +55,15 @@ class FunctionAdapter(Adapter):
         self._function = function
         self._named = inspect.signature(function).parameters
         self._arguments: Arguments = ([], {})
-        self._result: object = None
+        self._to_return: list[str] = []
+        self._returned: dict[str, Array] = {}
 
     def before(self, frame: Frame) -> None:
+        self._to_return = [name for name in frame.outputs if name not in self._named]
+        if self._to_return and self.declaration.capturable:
+            raise InputError(
+                f"a capturable kernel must fill its outputs, but this one does not take {self._to_return[0]!r}"
+            )
         inputs = frame.inputs
         extras: dict[str, Any] = dict(frame.params)
         extras["config"] = ["auto", *self.declaration.configs][frame.config + 1]
@@ -72,14 +79,10 @@ class FunctionAdapter(Adapter):
         )
 
     def run(self) -> None:
-        self._result = self._function(*self._arguments[0], **self._arguments[1])
+        result = self._function(*self._arguments[0], **self._arguments[1])
+        self._returned = settle(result, self._to_return) if self._to_return else {}
 
     def after(self, frame: Frame) -> None:
-        result, self._result = self._result, None
-        returned = {name: buffer for name, buffer in frame.outputs.items() if name not in self._named}
-        if returned and self.declaration.capturable:
-            raise InputError(
-                f"a capturable kernel must fill its outputs, but this one does not take {next(iter(returned))!r}"
-            )
-        if returned:
-            take_outputs(result, returned, [buffer.array for buffer in frame.buffers.values()])
+        returned, self._returned = self._returned, {}
+        outputs = {name: frame.outputs[name] for name in returned}
+        take_outputs(returned, outputs, [buffer.array for buffer in frame.buffers.values()])

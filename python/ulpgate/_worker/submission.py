@@ -14,7 +14,7 @@ from typing import Any
 
 from ulpgate._arrays import Array, is_torch, torch_bits
 from ulpgate._native import InputError
-from ulpgate._worker.adapter import Adapter, take_outputs
+from ulpgate._worker.adapter import Adapter, settle, take_outputs
 from ulpgate._worker.device import Device, Frame
 from ulpgate._worker.tasks import TASKS, Form, Task
 from ulpgate.declaration import Declaration
@@ -88,9 +88,11 @@ class SubmissionAdapter(Adapter):
         )
         self._function, self._task = function, task
         self._sets: list[_ValueSet] = []  # the current one last
-        self._result: object = None
+        self._to_return: list[str] = []
+        self._returned: dict[str, Array] = {}
 
     def before(self, frame: Frame) -> None:
+        self._to_return = list(frame.outputs)
         known = next((index for index, values in enumerate(self._sets) if values.holds(frame)), None)
         if known is not None:
             self._sets.append(self._sets.pop(known))
@@ -99,16 +101,16 @@ class SubmissionAdapter(Adapter):
         values = _ValueSet(frame.params, tensors, self._identities.fresh(self._task.make_data(tensors, frame.params)))
         # A result that is cached by identity would be this one, for the negated activations.
         values.data[0].neg_()
-        take_outputs(self._function(values.data), frame.outputs, list(tensors.values()))
+        take_outputs(settle(self._function(values.data), self._to_return), frame.outputs, list(tensors.values()))
         values.data[0].neg_()
         self._sets = [*self._sets[1 - _SETS_KEPT :], values]
 
     def run(self) -> None:
-        self._result = self._function(self._sets[-1].data)
+        self._returned = settle(self._function(self._sets[-1].data), self._to_return)
 
     def after(self, frame: Frame) -> None:
-        result, self._result = self._result, None
+        returned, self._returned = self._returned, {}
         tensors = self._sets[-1].tensors
-        take_outputs(result, frame.outputs, list(tensors.values()))
+        take_outputs(returned, frame.outputs, list(tensors.values()))
         for name, array in frame.inputs.items():  # so that the judge sees a changed input
             torch_bits(array).copy_(torch_bits(tensors[name]))
