@@ -1,4 +1,6 @@
 // The HIP runtime: bad code objects, bad calls, graphs, and whole programs under `ulpgate sim`.
+#include <elf.h>
+
 #include <fstream>
 
 #include "cli/tests/cli_fixture.hpp"
@@ -77,6 +79,28 @@ TEST_F(Runtime, SurvivesDamagedCodeObjects) {
     refused += refusal(damaged).empty() ? 0 : 1;
   }
   EXPECT_THAT(refused, AllOf(testing::Gt(100), testing::Lt(500)));
+}
+
+TEST_F(Runtime, ASmallFileCannotCostMuch) {
+  std::string packed = object("sim_compressed");
+  packed[packed[4] == 2 ? 15 : 19] = 0x38;  // the top byte of the unpacked size, by the bundle's version
+  EXPECT_THAT(refusal(packed), HasSubstr("bytes unpack to"));
+
+  // The file, with these sections in place of its own.
+  const std::string elf = object("sim_planted");
+  const auto with_notes = [&](const std::string& body, uint32_t type, uint16_t count) {
+    const Elf64_Nhdr note{0, static_cast<uint32_t>(body.size()), type};
+    const Elf64_Shdr section{0, SHT_NOTE, 0, 0, elf.size(), sizeof note + body.size(), 0, 0, 0, 0};
+    std::string file = elf + std::string(reinterpret_cast<const char*>(&note), sizeof note) + body;
+    auto& header = *reinterpret_cast<Elf64_Ehdr*>(file.data());
+    header.e_shoff = file.size();
+    header.e_shnum = count;
+    for (int i = 0; i < count; ++i) file.append(reinterpret_cast<const char*>(&section), sizeof section);
+    return file;
+  };
+  const std::string arrays_in_arrays(1 << 20, '\x91');
+  EXPECT_THAT(refusal(with_notes(arrays_in_arrays, /*type=*/32, 1)), HasSubstr("nested more than 32 deep"));
+  EXPECT_THAT(refusal(with_notes(arrays_in_arrays, 0, 1000)), HasSubstr("overlap too often"));
 }
 
 TEST_F(Runtime, RefusesBadCalls) {
