@@ -31,12 +31,13 @@ mkdir -p $out
 ninja -f $out/build.ninja -j "$(nproc)" --quiet
 
 # seed_PARSER FOLDER writes the inputs that it starts from.
-seed_case_line() {
-  grep -rhoE '"(cast|quant|shuffle|gemm|mla|route|sort|moe) [a-z_]+=[^"]*"' verify/tests/input_test.cpp | tr -d '"' |
-    split -l 1 -a 3 - "$1/"
-}
+seed_case_line() { split -l 1 fuzz/parsers/lines.txt "$1/"; }
 seed_safetensors() {
-  find golden -name '*.safetensors' -size -48k | while read -r file; do tail -c +9 "$file" >"$1/${file##*/}"; done
+  local line number=0
+  while read -r line; do
+    build/ulpgate reference "$line" -o $out/case >/dev/null
+    tail -c +9 $out/case >"$1/$((++number))"
+  done <fuzz/parsers/lines.txt
 }
 seed_tolerances() {
   cp tolerances.toml "$1"

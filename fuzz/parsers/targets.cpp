@@ -16,7 +16,7 @@
 namespace ulpgate {
 namespace {
 
-constexpr double kMostModelledBytes = 1 << 18;
+constexpr double kMostModelledBytes = 1 << 20;
 constexpr double kMostModelledFlops = 1e6;
 
 void require(bool holds) {
