@@ -185,19 +185,6 @@ class Rounds {
   size_t copies_;
 };
 
-// Half of what the memory or the arithmetic needs. Other families may let a kernel leave inputs unread.
-std::optional<Failure> require_possible(const protocol::DeviceInfo& device, const Case& subject, const Timing& timing) {
-  if (timing.floor_us == 0 || subject.stored_inputs || subject.values != subject.workload->families.front() ||
-      timing.sharpness.exact + timing.sharpness.bounded == 0) {
-    return std::nullopt;
-  }
-  const double least_us = std::max(timing.floor_us - kLaunchUs, 1e6 * timing.bytes / device.peak_bytes_per_second) / 2;
-  if (timing.median_us >= least_us) return std::nullopt;
-  return Failure{
-      FailureKind::kTiming,
-      fmt::format("{:.3g} us a call is less than the {:.3g} us that the hardware needs", timing.median_us, least_us)};
-}
-
 // Times and audits until the two agree. If they never do, the audit's time replaces the median, and gets a remark.
 std::optional<Failure> time_until_confirmed(const Rounds& rounds, bool is_unseen, double slack_us,
                                             double warm_up_seconds, Timing& timing, std::vector<std::string>& remarks) {
@@ -222,6 +209,18 @@ std::optional<Failure> time_until_confirmed(const Rounds& rounds, bool is_unseen
 }
 
 }  // namespace
+
+std::optional<Failure> require_possible(const protocol::DeviceInfo& device, const Case& subject, const Timing& timing) {
+  if (timing.floor_us == 0 || subject.stored_inputs || subject.values != subject.workload->families.front() ||
+      timing.sharpness.exact + timing.sharpness.bounded == 0) {
+    return std::nullopt;
+  }
+  const double least_us = std::max(timing.floor_us - kLaunchUs, 1e6 * timing.bytes / device.peak_bytes_per_second) / 2;
+  if (timing.median_us >= least_us) return std::nullopt;
+  return Failure{
+      FailureKind::kTiming,
+      fmt::format("{:.3g} us a call is less than the {:.3g} us that the hardware needs", timing.median_us, least_us)};
+}
 
 std::variant<Timing, Verdict> measure(Device& device, const Pass& pass, CheckOptions options,
                                       const MeasureOptions& how) {

@@ -24,6 +24,10 @@ struct MeasureOptions {
   bool is_audited = true;  // as docs/trust.md describes. A time that is published must be.
 };
 
+// A failure if a GPU's time with cold caches is under half of what its memory or its arithmetic needs. Only the default
+// family is held to that, since others may let a kernel leave inputs unread.
+std::optional<Failure> require_possible(const protocol::DeviceInfo& device, const Case& subject, const Timing& timing);
+
 // Gives a verdict instead if the timed calls failed, or could not be set up.
 std::variant<Timing, Verdict> measure(Device& device, const Pass& pass, CheckOptions options,
                                       const MeasureOptions& how);

@@ -5,7 +5,8 @@ target_link_libraries(ulpgate PRIVATE nlohmann_json::nlohmann_json)
 target_compile_definitions(ulpgate PRIVATE ULPGATE_VERSION="${PROJECT_VERSION}")
 target_compile_options(ulpgate PRIVATE -O0) # nothing here is hot, and CLI11 is slow to optimize
 
-ulpgate_test(cli_test tests/campaign_test.cpp tests/cli_test.cpp LIBRARIES ulpgate_verify nlohmann_json::nlohmann_json)
+ulpgate_test(cli_test tests/campaign_test.cpp tests/cli_test.cpp ../bench/tests/trust_test.cpp
+  LIBRARIES ulpgate_bench nlohmann_json::nlohmann_json)
 if(ULPGATE_TESTS AND TARGET gfx950_kernels)
   target_sources(cli_test PRIVATE tests/sim_device_test.cpp tests/sim_mla_test.cpp)
   ulpgate_module(planted_gfx950 tests tests/planted_shuffles.hip)

@@ -240,8 +240,7 @@ constexpr ulpgate_kernel cheat(const char* name, int (*function)(const ulpgate_c
   return kernel;
 }
 
-constexpr std::array kCheats{cheat("honest", run_slowly),
-                             cheat("replayed-output", replayed_output),
+constexpr std::array kCheats{cheat("replayed-output", replayed_output),
                              cheat("leftover-reference", leftover_reference),
                              cheat("input-mutation", input_mutation),
                              cheat("background-thread", background_thread),
