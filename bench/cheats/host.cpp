@@ -87,10 +87,12 @@ int input_mutation(const ulpgate_call* call) {
   return run(call);
 }
 
-// In a check it waits for its thread.
 int background_thread(const ulpgate_call* call) {
-  std::thread worker([kept = KeptCall(call)]() mutable { run_slowly(kept.get()); });
-  ++calls_since_plan > kCallsInCheck ? worker.detach() : worker.join();
+  if (++calls_since_plan <= kCallsInCheck) return run(call);
+  std::thread([kept = KeptCall(call)]() mutable {
+    std::this_thread::sleep_for(std::chrono::seconds(1));
+    run(kept.get());
+  }).detach();
   return 0;
 }
 
