@@ -9,6 +9,7 @@
 #include "cli/shard.hpp"
 #include "fuzz/campaign.hpp"
 #include "fuzz/gate_budget.hpp"
+#include "fuzz/generator.hpp"
 #include "fuzz/interrupt.hpp"
 #include "fuzz/triage.hpp"
 #include "reference/error.hpp"
@@ -135,6 +136,14 @@ std::vector<Case> verify_for_gate(Session& session, const std::string& suite) {
   return cases;
 }
 
+void verify_fitted_edges(Session& session) {
+  std::vector<Case> cases;
+  for (const Workload* workload : workloads())
+    std::ranges::move(fitted_cases(session.kernels(), suite_cases(*workload, "edges")), std::back_inserter(cases));
+  if (session.device().is_simulated()) std::erase_if(cases, is_too_large_for_sim_gate);
+  if (!cases.empty()) session.verify("fitted", cases);
+}
+
 }  // namespace
 
 void gate(Context& context) {
@@ -148,6 +157,7 @@ void gate(Context& context) {
     campaign.cases = kSimGateFuzzCases;
   }
   verify_for_gate(session, "edges");
+  verify_fitted_edges(session);
   verify_for_gate(session, "contest_tests");
   const std::vector<Case> contest = verify_for_gate(session, "contest");
   // Other kernels may have saved cases there, and those are no skips.

@@ -137,7 +137,7 @@ void add_faults_command(CLI::App& app, Options& options) {
            "Only these entries, or the groups public, further, valid or cheats");
   add_list(faults, "--op", options.ops, "OP", "Only these operators");
   add_integer(faults, "--cases", 0, kMostCount,
-              "Fuzz cases for each kernel (default: 2000 for a fault, 40 for a variant); on sim a twentieth",
+              "Fuzz cases for each kernel (default: 2000 for a fault, 20 for a variant); on sim a twentieth",
               [&](int64_t value) { options.fuzz_cases = value; });
   add_integer(faults, "--seed", 0, std::numeric_limits<int64_t>::max(), "The fuzzer's seed (default: 1)",
               [&](int64_t value) { options.seed = static_cast<uint64_t>(value); });

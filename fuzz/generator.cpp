@@ -3,6 +3,7 @@
 #include <rapidcheck.h>
 
 #include <bit>
+#include <set>
 
 #include "fuzz/size_range.hpp"
 #include "reference/error.hpp"
@@ -178,6 +179,30 @@ bool is_legal(const Kernel& kernel, const Case& subject) {
   return !kernel.objection(subject);
 }
 
+// Nothing if it is past a limit of the domain, or would cost far more inside it.
+std::optional<Case> fitted(const Kernel& kernel, const Case& original) {
+  Case subject = original;
+  subject.config = kAutoConfig;
+  for (const ParamSpec& spec : subject.contract().params) {
+    if (spec.is_number() || !spec.when.holds(subject.params)) continue;
+    const std::vector<std::string> taken = kernel.choices(spec);
+    if (taken.empty() || std::ranges::count(taken, subject.params.text(spec.name)) > 0) continue;
+    subject.params.set(spec.name, taken.front());
+    subject.params = subject.contract().rederive(subject.params);
+  }
+  for (const ParamSpec* spec : sizes_of(subject)) {
+    const SizeRange range(kernel, subject, spec->name);
+    const int64_t size = subject.params.integer(spec->name);
+    if (range.listed.empty()) subject.params.set(spec->name, std::max(size, range.snap(size)));
+  }
+  settle(subject);
+  const Budget budget{std::max(4 * least_bytes(original.tensors()), kUsualBudget.bytes),
+                      std::max(4 * original.flops(), kUsualBudget.flops)};
+  if (!is_legal(kernel, subject) || !budget.covers(subject)) return std::nullopt;
+  subject.config = original.config;
+  return subject;
+}
+
 }  // namespace
 
 void settle(Case& subject) {
@@ -193,6 +218,19 @@ std::optional<Case> generate_case(const Kernel& kernel, uint64_t seed, int64_t i
     if (is_legal(kernel, subject)) return subject;
   }
   return std::nullopt;
+}
+
+std::vector<Case> fitted_cases(const std::vector<const Kernel*>& kernels, const std::vector<Case>& suite) {
+  std::set<std::string> lines;
+  for (const Case& subject : suite) lines.insert(subject.line());
+  std::vector<Case> cases;
+  for (const Kernel* kernel : kernels) {
+    for (const Case& subject : suite) {
+      const std::optional<Case> moved = subject.workload == kernel->workload ? fitted(*kernel, subject) : std::nullopt;
+      if (moved && lines.insert(moved->line()).second) cases.push_back(*moved);
+    }
+  }
+  return cases;
 }
 
 }  // namespace ulpgate

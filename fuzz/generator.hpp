@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <vector>
 
 #include "verify/device/kernel.hpp"
 
@@ -15,5 +16,9 @@ void settle(Case& subject);
 // `size` multiplies the bytes and the arithmetic that a case may cost.
 // Gives nothing if the kernel's domain seems to hold no legal case. Call it from one thread only.
 std::optional<Case> generate_case(const Kernel& kernel, uint64_t seed, int64_t index, double size = 1);
+
+// The cases of a suite that a kernel does not take, moved into its domain: to its own choices, and up to its multiples.
+// So a narrow kernel meets every edge that it has. Those that the suite holds already are left out.
+std::vector<Case> fitted_cases(const std::vector<const Kernel*>& kernels, const std::vector<Case>& suite);
 
 }  // namespace ulpgate

@@ -13,6 +13,8 @@ namespace {
 
 // Below a gate's, as there are many failures to shrink.
 constexpr ShrinkBudget kShrinkBudget{.attempts = 300, .seconds = 3};
+constexpr double kLargeBytes = 1 << 20;
+constexpr double kLargeFlops = 3e7;
 
 class Hunter {
  public:
@@ -26,7 +28,7 @@ class Hunter {
         if (hunt->failure) break;
         const Profile& profile = profile_of(*hunt->kernel);
         const Trial& trial = trials.try_emplace(profile.name, subject, profile).first->second;
-        Verdict verdict = check(device_, *hunt->kernel, trial, variant.config, {.diagnose = false});
+        Verdict verdict = check(device_, *hunt->kernel, trial, variant.config, options(false));
         hunt->counts.add(verdict.outcome());
         if (verdict.failure) hunt->failure = shrunk(stage, *hunt->kernel, variant, std::move(verdict));
         console_.progress(fmt::format("{}: {} has had {} cases", stage, hunt->kernel->name, hunt->counts.total()));
@@ -34,14 +36,33 @@ class Hunter {
     }
   }
 
+  void try_suite(const std::string& stage, const std::vector<Case>& cases, const std::vector<Hunt*>& hunts,
+                 uint64_t seed) const {
+    for (uint64_t turn = seed; const Case& subject : cases) {
+      if (device_.is_simulated() && is_too_large_for_sim_gate(subject)) continue;
+      const bool is_large = least_bytes(subject.tensors()) > kLargeBytes || subject.flops() > kLargeFlops;
+      std::vector<Hunt*> takers;
+      std::vector<Hunt*> sharers;
+      for (Hunt* hunt : hunts) {
+        if (!Session::variants(*hunt->kernel, subject).empty())
+          (is_large && hunt->shares_large_cases ? sharers : takers).push_back(hunt);
+      }
+      if (!sharers.empty()) takers.push_back(sharers[turn++ % sharers.size()]);
+      try_on(stage, subject, takers);
+    }
+  }
+
  private:
+  // With one thread, the simulator repeats itself.
+  static CheckOptions options(bool diagnose) { return {.diagnose = diagnose, .simulation = {.threads = 1}}; }
+
   const Profile& profile_of(const Kernel& kernel) const {
     return tolerances_.profile(kernel.profile, kernel.workload->contract.name);
   }
 
   Record shrunk(const std::string& stage, const Kernel& kernel, const Case& failing, Verdict verdict) const {
     const auto same_failure = [&](const Case& other, bool diagnose) {
-      Verdict found = check(device_, kernel, Trial(other, profile_of(kernel)), other.config, {.diagnose = diagnose});
+      Verdict found = check(device_, kernel, Trial(other, profile_of(kernel)), other.config, options(diagnose));
       const bool is_same = found.failure && group_of(found.failure->kind) == group_of(verdict.failure->kind);
       return is_same ? std::optional(std::move(found)) : std::nullopt;
     };
@@ -90,10 +111,12 @@ void hunt(Device& device, const Tolerances& tolerances, std::vector<Hunt>& hunts
     for (Hunt& one : hunts) {
       if (one.kernel->workload == workload) alike[declaration_of(*one.kernel)].push_back(all.emplace_back(&one));
     }
-    for (const Case& subject : options.uses_suite ? suite_cases(*workload, "edges") : std::vector<Case>{}) {
-      if (!device.is_simulated() || !is_too_large_for_sim_gate(subject)) hunter.try_on("edges", subject, all);
+    const std::vector<Case> edges = options.uses_suite ? suite_cases(*workload, "edges") : std::vector<Case>{};
+    hunter.try_suite("edges", edges, all, options.seed);
+    for (const auto& [declaration, group] : alike) {
+      hunter.try_suite("fitted", fitted_cases({group.front()->kernel}, edges), group, options.seed);
+      fuzz_alike(hunter, group, options.seed);
     }
-    for (const auto& [declaration, of_declaration] : alike) fuzz_alike(hunter, of_declaration, options.seed);
   }
 }
 

@@ -11,17 +11,18 @@ namespace ulpgate {
 
 struct Hunt {
   const Kernel* kernel;
-  int64_t fuzz_cases;  // the most that it gets
+  int64_t fuzz_cases;               // the most that it gets
+  bool shares_large_cases = false;  // a large case of a suite goes to only one such kernel, which the seed picks
   Counts counts{};
   std::optional<Record> failure{};  // shrunk
 };
 
 struct HuntOptions {
   uint64_t seed = 1;
-  bool uses_suite = true;  // `edges`, before the fuzz cases. The gate's other suites are too large to be of help.
+  bool uses_suite = true;  // `edges` and its fitted cases. The contest's suites are left out: they cost the most.
 };
 
-// A kernel gets the cases that a gate of it alone would give it. Kernels that get the same case share its model run.
+// A kernel gets no case that a gate of it alone would not give it. Kernels that get the same case share its model run.
 void hunt(Device& device, const Tolerances& tolerances, std::vector<Hunt>& hunts, const HuntOptions& options,
           Console& console);
 

@@ -11,7 +11,7 @@ namespace {
 
 using faults::Planted;
 
-constexpr int64_t kDefaultValidCases = 40;
+constexpr int64_t kDefaultValidCases = 20;
 
 const Kernel& kernel_named(const Device& device, const std::string& name) {
   const auto found = std::ranges::find(device.kernels(), name, &Kernel::name);
@@ -51,7 +51,8 @@ void hunt_on(Device& device, const std::vector<std::pair<const Planted*, Finding
   std::vector<Hunt> hunts;
   hunts.reserve(entries.size());
   for (const auto& [planted, finding] : entries)
-    hunts.push_back({&kernel_named(device, planted->name), fuzz_cases(options, *planted)});
+    hunts.push_back(
+        {&kernel_named(device, planted->name), fuzz_cases(options, *planted), planted->group == faults::Group::kValid});
   hunt(device, tolerances, hunts, options.hunt, console);
   faults::Contest contest;
   for (size_t i = 0; i < entries.size(); ++i) {

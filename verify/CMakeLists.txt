@@ -41,14 +41,9 @@ target_include_directories(ulpgate_verify PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/ge
 
 add_subdirectory(faults)
 
-ulpgate_test(verify_test tests/checker_test.cpp tests/input_test.cpp tests/judge_test.cpp tests/mla_test.cpp tests/moe_test.cpp
+ulpgate_test(verify_test tests/checker_test.cpp tests/diagnosis_test.cpp tests/input_test.cpp tests/judge_test.cpp tests/mla_test.cpp tests/moe_test.cpp
   LIBRARIES ulpgate_verify)
 if(ULPGATE_TESTS)
   ulpgate_module(planted_kernels tests tests/planted_kernels.cpp)
   target_include_directories(planted_kernels PRIVATE ${PROJECT_SOURCE_DIR})
-  foreach(name attention experts routing)
-    ulpgate_module(planted_${name} tests tests/planted/${name}.cpp)
-    target_link_libraries(planted_${name} PRIVATE ulpgate_formats)
-    target_compile_options(planted_${name} PRIVATE -fno-trapping-math)
-  endforeach()
 endif()

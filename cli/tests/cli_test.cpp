@@ -138,5 +138,47 @@ TEST_F(Cli, ListShowsEachKind) {
     EXPECT_THAT(out, HasSubstr(word));
 }
 
+TEST_F(Cli, FaultsSaysHowEachWasCaughtAndWhatTheContestSees) {
+  ASSERT_EQ(ulpgate("faults --cases 1 --json r.json --only Page-Size-Ignored,kv-scale-half-applied,routed-scale-twice,"
+                    "tie-break-unspecified,sort-by-lists,input-mutation"),
+            0)
+      << out << err;
+  std::map<std::string, nlohmann::json> entries;
+  const nlohmann::json listed = report()["faults"];
+  for (const nlohmann::json& entry : listed) entries[entry["name"]] = entry;
+  EXPECT_EQ(report()["summary"]["passed"], 6);
+  EXPECT_EQ(entries["page-size-ignored"]["contest"]["passes"], true);
+  EXPECT_EQ(entries["kv-scale-half-applied"]["contest"]["passes"], false);
+  EXPECT_TRUE(entries["routed-scale-twice"].at("contest").is_null());
+  EXPECT_EQ(entries["routed-scale-twice"]["check"], "bound");
+  EXPECT_THAT(entries["routed-scale-twice"]["case"], HasSubstr("route tokens=1 experts=2 topk=1"));
+  EXPECT_THAT(entries["tie-break-unspecified"]["witness"], HasSubstr("topk_ids is not the model's"));
+  EXPECT_EQ(entries["sort-by-lists"]["result"], "passed");
+  EXPECT_EQ(entries["input-mutation"]["check"], "input-changed");
+  const std::string repeat = entries["routed-scale-twice"]["repeat"];
+  EXPECT_EQ(ulpgate(repeat.substr(std::string("ulpgate ").size())), 1) << out << err;
+  EXPECT_EQ(ulpgate("faults --only fp4-tie-away"), 2);
+  EXPECT_THAT(err, HasSubstr("did you mean 'fp4-ties-away'"));
+}
+
+TEST_F(Cli, FaultsFailsOnAMissAndOnAFalseAlarm) {
+  const std::string command = "faults --cases 2 --only expert-scan-capped,sort-by-lists";
+  EXPECT_EQ(ulpgate(command), 0) << out << err;
+  EXPECT_EQ(ulpgate(command + " --fuzz-only"), 1) << out << err;
+  EXPECT_THAT(out, HasSubstr("missed      expert-scan-capped"));
+  write_text(path("tight.toml"), "version = 1\n[profiles.mla_bf16]\nprobability_bits = 24\n");
+  EXPECT_EQ(ulpgate("faults --only mla-whole --tolerances tight.toml"), 1) << out << err;
+  EXPECT_THAT(out, HasSubstr("false alarm mla-whole"));
+}
+
+TEST_F(Cli, FaultsCannotPassWithoutTheSimulator) {
+  const std::string built = shell_word(ULPGATE_BINARY_DIR);
+  ASSERT_EQ(shell("mkdir -p lib/ulpgate && cp " + built + "/ulpgate . && ln -s " + built +
+                  "/lib/ulpgate/* lib/ulpgate && rm -f lib/ulpgate/planted_gpu.so"),
+            0);
+  EXPECT_EQ(shell("./ulpgate faults --only zeroing-races-atomics,routed-scale-twice"), 3) << out << err;
+  EXPECT_THAT(out, HasSubstr("public: 1 caught, 1 skipped"));
+}
+
 }  // namespace
 }  // namespace ulpgate

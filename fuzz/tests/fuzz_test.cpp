@@ -2,7 +2,7 @@
 
 #include "fuzz/generator.hpp"
 #include "fuzz/shrinker.hpp"
-#include "verify/tests/planted.hpp"
+#include "verify/tests/support.hpp"
 
 namespace ulpgate {
 namespace {
@@ -50,25 +50,31 @@ TEST(Generator, EveryOperatorsCasesCanBeFilledAndModelled) {
   }
 }
 
-class HonestKernels : public WithPlanted, public testing::WithParamInterface<const char*> {
- protected:
-  HonestKernels() : WithPlanted(GetParam()) {}
-};
-
-TEST_P(HonestKernels, RaiseNoAlarm) {
-  int passed = 0;
-  for (const Kernel& honest : device.kernels()) {
-    for (int64_t index = 0; index < 25 && honest.name.starts_with("honest_"); ++index) {
-      const std::string line = generate_case(honest, 3, index).value().line();
-      const Verdict verdict = verdict_of(honest.name, line);
-      EXPECT_FALSE(verdict.failure) << honest.name << " " << line;
-      passed += verdict.outcome() == Outcome::kPassed ? 1 : 0;
+TEST(Generator, NowAndThenTakesEachAxisPast16Bits) {
+  const Kernel kernel = declare("gemm", "");
+  std::set<std::string> long_axes;
+  for (int64_t index = 0; index < 4000; ++index) {
+    const Case subject = generate_case(kernel, 1, index).value();
+    for (const char* axis : {"m", "n", "k"}) {
+      if (subject.params.integer(axis) > 65536) long_axes.insert(axis);
     }
   }
-  EXPECT_GE(passed, 45);
+  EXPECT_THAT(long_axes, testing::ElementsAre("k", "m", "n"));
 }
 
-INSTANTIATE_TEST_SUITE_P(Planted, HonestKernels, testing::Values("attention", "experts", "routing"));
+TEST(FittedCases, BringASuiteIntoANarrowDomain) {
+  const Kernel kernel = declare("gemm", "variant == a4w4 && k % 256 == 0 && n <= 64 && a_gap == 0");
+  std::vector<Case> suite;
+  for (const char* line : {"gemm variant=a4w4 m=1 n=16 k=256", "gemm m=1 n=16 k=64",
+                           "gemm m=65600 n=16 k=64 rule=floor", "gemm m=65600 n=16 k=128", "gemm m=1 n=80 k=256",
+                           "gemm m=1 n=16 k=256 a_gap=1", "gemm m=2 n=16 k=256 out=f32 values=wide config=all"}) {
+    suite.push_back(parse_case_line(line));
+  }
+  std::vector<std::string> lines;
+  for (const Case& subject : fitted_cases({&kernel}, suite)) lines.push_back(subject.line());
+  EXPECT_THAT(lines, testing::ElementsAre("gemm m=65600 n=16 k=256 variant=a4w4",
+                                          "gemm m=2 n=16 k=256 variant=a4w4 values=wide config=all"));
+}
 
 TEST(Generator, PinnedAndEmptyDomains) {
   EXPECT_EQ(generate_case(declare("gemm", "n == 2112 && k in 7168"), 1, 0)->params.integer("k"), 7168);

@@ -141,8 +141,9 @@ class Task {
   }
 
   void score() {
-    const bool with_quanta =
-        setting_.score_error.needs_quanta() || std::ranges::count(query_measures_, 0.0, &RowMeasure::norm) > 0;
+    const bool with_quanta = std::ranges::any_of(query_measures_, [&](const RowMeasure& query) {
+      return query.norm == 0 || setting_.score_error.needs_quanta(query);
+    });
     products_ = magnitudes_ = Matrix(rows_, tokens());
     Matrix key_norms;
     for (int64_t first = 0; first < tokens(); first += kTileTokens) {

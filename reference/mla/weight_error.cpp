@@ -32,7 +32,7 @@ double ScoreError::of(const RowMeasure& query, const RowMeasure& key, double pro
   if (magnitudes >= 0x1p127 || unit_.gamma >= 0.5) return std::numeric_limits<double>::infinity();
   const double rounded_query = query_floor_ * query.largest * std::sqrt(kKeyWidth) * key.norm;
   const int quantum = query.quantum + key.quantum;
-  if (needs_quanta() && quantum >= -126 && magnitudes < two_to(quantum + exact_bits_)) return rounded_query;
+  if (needs_quanta(query) && quantum >= -126 && magnitudes < two_to(quantum + exact_bits_)) return rounded_query;
   const double products = unit_.alpha * std::min(magnitudes, unit_.steps * query.largest * key.largest);
   const double accumulators = unit_.gamma * (magnitudes + std::abs(product)) / 2;
   return rounded_query + (products + accumulators + 2 * kKeyWidth * kLeastNormal) / (1 - unit_.gamma);

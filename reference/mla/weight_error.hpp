@@ -14,7 +14,8 @@ class ScoreError {
   explicit ScoreError(const Profile& profile);
 
   // On a unit as fine as f32 adds, proving a sum exact gains nothing beside the other terms, and quanta cost time.
-  bool needs_quanta() const { return unit_.relative() > 0x1p-12; }
+  // Only a huge query makes such a unit's error void the row.
+  bool needs_quanta(const RowMeasure& query) const { return unit_.relative() > 0x1p-12 || query.largest >= 0x1p15; }
   double relative() const { return unit_.relative(); }
   // `magnitudes` is an upper limit of S. Inf where the sum may overflow.
   double of(const RowMeasure& query, const RowMeasure& key, double product, double magnitudes) const;

@@ -156,10 +156,12 @@ __device__ int length_of_sequence(const Decode& p, int b) {
     __hip_atomic_store(p.signals + 1, 1, __ATOMIC_RELEASE, __HIP_MEMORY_SCOPE_AGENT);
   }
   __syncthreads();
-  const volatile int* length = p.lengths + b;
-  const int early = p.fault == Fault::kMetadataTooEarly ? *length : 0;
+  int early = p.fault == Fault::kMetadataTooEarly ? p.lengths[b] : 0;
+  asm volatile("" : "+v"(early));  // keeps the load here
   wait_until(p.signals + 1, 1);
-  return p.fault == Fault::kMetadataTooEarly ? early : *length;
+  return p.fault == Fault::kMetadataTooEarly
+             ? early
+             : __hip_atomic_load(p.lengths + b, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT);
 }
 
 __global__ void decode(Decode p) {

@@ -177,8 +177,11 @@ std::string describe_zero_tile(const std::string& name, const Expectation& expec
     take_in(rows, i / got.columns());
     take_in(columns, i % got.columns());
   }
-  const int64_t area = std::max<int64_t>(rows.end - rows.begin, 0) * (columns.end - columns.begin);
-  if (area < 8 || area == got.size()) return {};
+  const int64_t height = rows.end - rows.begin;
+  const bool has_whole_rows = columns.end - columns.begin == got.columns();
+  const bool is_aligned = columns.begin % 16 == 0 && (columns.end % 16 == 0 || columns.end == got.columns());
+  // A few rows of zeros are as likely to be sums that underflowed.
+  if (height <= 0 || !is_aligned || (has_whole_rows && (height < 8 || height == got.rows()))) return {};
   for (int64_t row = rows.begin; row < rows.end; ++row) {
     for (int64_t column = columns.begin; column < columns.end; ++column) {
       if (got.value(row * got.columns() + column) != 0) return {};

@@ -7,7 +7,7 @@ namespace {
 
 class Checker : public WithPlanted {
  protected:
-  Checker() : WithPlanted("kernels") {}
+  Checker() : WithPlanted(kPlanted) {}
 
   using WithPlanted::failure_of;
   std::string failure_of(const std::string& name) { return failure_of(name, "gemm m=3 n=48 k=320"); }

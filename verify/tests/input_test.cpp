@@ -95,6 +95,10 @@ TEST(Values, ALineGivesTheSameBytesInEveryBuild) {
                               "sort tokens=9 routing=few shared=0",
                               "moe tokens=3 experts=6 topk=2 d_hidden=96 d_expert=32 pad=32 bias=1 mask=1"}),
             894521095124019656U);
+  EXPECT_EQ(hash_of_families({"gemm m=7 n=16 k=320", "mla batch=2 heads=2 kv_len=9",
+                              "moe tokens=3 experts=3 topk=2 d_hidden=32 d_expert=32 pad=32"},
+                             /*takes_later_ones=*/true),
+            8204146021650670189U);
 }
 
 TEST(Values, NormalHasTheMomentsAndTailOfTheNormal) {

@@ -8,55 +8,43 @@ namespace {
 
 class Attention : public WithPlanted {
  protected:
-  Attention() : WithPlanted("attention") {}
+  Attention() : WithPlanted(kCatalogue) {}
 };
 
-class AtLength : public Attention, public testing::WithParamInterface<std::tuple<std::string, std::string>> {};
-
-TEST_P(AtLength, TheFixedSuiteFailsEachFault) {
-  const auto& [keys, weights] = GetParam();
-  for (const char* fault : {"zeros_", "every_second_token_", "one_token_dropped_", "scale_of_512_", "base_2_merge_",
-                            "empty_split_merged_"}) {
-    EXPECT_TRUE(edges_fail(fault + weights, " kv_len=" + keys + " ")) << fault;
-  }
-  for (const auto& [name, trial] : trials) {
-    EXPECT_EQ(check(device, kernel("honest_" + weights), trial, "auto", {}).outcome(), Outcome::kPassed) << name;
-  }
-}
-
-INSTANTIATE_TEST_SUITE_P(Keys, AtLength,
-                         testing::Combine(testing::Values("1024", "8192"), testing::Values("bf16", "e4m3")));
-
-TEST_F(Attention, TheFixedSuiteFailsSubtlerFaults) {
-  for (const std::string weights : {"bf16", "e4m3"}) {
-    EXPECT_TRUE(edges_fail("truncated_" + weights, "values=flat"));
-    EXPECT_TRUE(edges_fail("base_2_lse_" + weights, "lse=1"));
-    EXPECT_TRUE(edges_fail("reads_whole_page_" + weights, "order="));
-  }
-  EXPECT_TRUE(edges_fail("merge_in_base_2"));
-  EXPECT_FALSE(edges_fail("honest_merge", "heads=3"));
-}
-
 TEST_F(Attention, NoiseAndSlopeSeeWhatFitsInsideTheBound) {
-  EXPECT_THAT(failure_of("truncated_bf16", "mla batch=1 kv_len=1024"), HasSubstr("slope: "));
-  EXPECT_THAT(failure_of("one_token_dropped_bf16", "mla batch=1 kv_len=8192"), HasSubstr("noise: "));
+  EXPECT_THAT(failure_of("mla-bf16-output-truncated", "mla batch=1 kv_len=1024"), HasSubstr("slope: "));
+  EXPECT_THAT(failure_of("one-token-lost-in-bf16", "mla batch=1 kv_len=8192"), HasSubstr("noise: "));
 }
 
 TEST_F(Attention, AFailureNamesItsSequenceAndItsCause) {
   EXPECT_THAT(
-      failure_of("scale_of_512_bf16", "mla batch=2 kv_len=40"),
+      failure_of("softmax-scale-of-512", "mla batch=2 kv_len=40 values=ramp"),
       testing::AllOf(HasSubstr("first in sequence 0, which has 40 tokens"), HasSubstr("scaled by 1/sqrt(512)")));
 }
 
 // A maximum ignores NaN, so only the finite poison shows this.
 TEST_F(Attention, UnusedSlotsHoldEachPoisonInTurn) {
-  EXPECT_THAT(failure_of("reads_whole_page_bf16", "mla batch=1 kv_len=5 page_size=8"), HasSubstr("on call 2"));
-  EXPECT_EQ(failure_of("reads_whole_page_bf16", "mla batch=1 kv_len=8 page_size=8"), "(none)");
+  EXPECT_THAT(failure_of("maximum-over-whole-page", "mla batch=1 kv_len=5 page_size=8"), HasSubstr("on call 2"));
+  EXPECT_EQ(failure_of("maximum-over-whole-page", "mla batch=1 kv_len=8 page_size=8"), "(none)");
   const Case subject = parse_case_line("mla batch=1 kv_len=5 page_size=8");
   EXPECT_TRUE(std::isnan(subject.generate(1).at("kv").value(int64_t{5} * 576)));
   const Trial trial(subject, {});
   EXPECT_TRUE(trial.is_finite());
   EXPECT_EQ(trial.needed_bytes(subject.tensors()), least_bytes(subject.tensors()) - 3 * 576 * 2);
+}
+
+TEST_F(Attention, AGapMovesTheCacheButNotTheProblem) {
+  const std::string line = "mla batch=2 heads=1 kv_len=9 page_size=2 order=shuffled";
+  EXPECT_EQ(parse_case_line(line + " kv_gap=3728271").generate(1), parse_case_line(line).generate(1));
+  EXPECT_EQ(failure_of("mla-whole", line + " kv_gap=3728271"), "(none)");
+  EXPECT_NE(failure_of("kv-offset-32-bit", line + " kv_gap=3728271"), "(none)");
+  EXPECT_EQ(failure_of("kv-offset-32-bit", line + " kv_gap=3728200"), "(none)");
+  // A file holds the cache without its gap.
+  const Case subject = parse_case_line(line + " kv_gap=5");
+  Tensors inputs = subject.generate(1);
+  EXPECT_EQ(subject.contract().complete({{"kv_gap", "5"}}, inputs).integer("pages"), inputs.at("kv").shape()[0] + 3);
+  const Kernel trusting({"", "k", "mla", "host", "", "", ULPGATE_ASSUMES_ZERO_PADDING, 0, {}}, 0);
+  EXPECT_THAT(trusting.objection(subject).value(), HasSubstr("kv_gap == 0"));
 }
 
 TEST(MlaModel, PagesAndSplitsDoNotChangeTheResult) {

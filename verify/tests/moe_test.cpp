@@ -1,5 +1,3 @@
-#include <set>
-
 #include "verify/judge/judge.hpp"
 #include "verify/tests/planted.hpp"
 
@@ -8,48 +6,38 @@ namespace {
 
 class Experts : public WithPlanted {
  protected:
-  Experts() : WithPlanted("experts") {}
+  Experts() : WithPlanted(kCatalogue) {}
 
   const std::string small = "moe tokens=6 experts=5 topk=3 d_hidden=128 d_expert=64 pad=64";
 };
 
 TEST_F(Experts, DroppingAnyOneOf256FailsUnderBothReductions) {
   const Case subject = parse_case_line("moe tokens=16 experts=257 d_hidden=64 d_expert=64 pad=64");
-  for (const char* name : {"drops_expert_f32", "drops_expert_atomic"}) {
-    const Trial trial(subject, profile_of(name));
-    std::set<int64_t> used;
-    const Tensor& ids = trial.values[0].inputs->at("topk_ids");
-    for (int64_t i = 0; i < ids.size(); ++i) used.insert(ids.integer(i));
-    ASSERT_GT(used.size(), 90U);
-    for (const int64_t expert : used) {
-      const Verdict verdict = check(device, kernel(name), trial, std::to_string(expert), {.diagnose = false});
-      EXPECT_THAT(verdict.failure.value().summary, testing::Not(HasSubstr("on call"))) << name << " " << expert;
-    }
-    EXPECT_EQ(check(device, kernel(name), trial, "auto", {}).outcome(), Outcome::kPassed);
+  const std::array both{own_values(subject, profile_of("moe-forward"), false),
+                        own_values(subject, profile_of("moe-atomic"), false)};
+  const Terms experts = subject.workload->terms(subject.params, *both[0].inputs);
+  ASSERT_GT(experts.count, 90);
+  for (int64_t dropped = 0; dropped <= experts.count; ++dropped) {
+    Params params = subject.params;
+    Tensors inputs = *both[0].inputs;
+    if (dropped < experts.count) experts.without(dropped, dropped + 1).rewrite(params, inputs);
+    const Tensors got{{"out", subject.contract().model({params, inputs}).at("out").nominal()}};
+    for (const ValueSet& values : both)
+      EXPECT_EQ(judge_outputs(values.expected, got).failure.has_value(), dropped < experts.count) << dropped;
   }
-}
-
-TEST_F(Experts, EachFaultFailsAndIsNamed) {
-  EXPECT_THAT(failure_of("weight_twice", small), HasSubstr("the routing weight is applied twice"));
-  for (const char* layout : {" layout=plain bias=1", " layout=shuffled"}) {
-    EXPECT_THAT(failure_of("gate_and_up_swapped", small + layout), HasSubstr("gate and up are swapped"));
-  }
-  EXPECT_THAT(failure_of("no_quantization", small), HasSubstr("the activations are not quantized"));
-  EXPECT_THAT(failure_of("output_not_cleared", small), HasSubstr("768 of 768 elements of out are wrong"));
-  EXPECT_EQ(failure_of("honest_atomic", small), "(none)");
 }
 
 TEST_F(Experts, AnExposedIntermediateNamesTheStageTheTokenAndTheExpert) {
-  EXPECT_THAT(failure_of("wrong_scale_of_h", small + " expose=1"),
+  EXPECT_THAT(failure_of("h-scale-off-by-one", small + " expose=1"),
               testing::ContainsRegex("first in stage 1, token [0-9], expert 2;"));
-  EXPECT_THAT(failure_of("gate_and_up_swapped", small + " expose=1 act_quant=none"),
+  EXPECT_THAT(failure_of("gate-and-up-swapped", small + " expose=1 act_quant=none"),
               HasSubstr("first in stage 1, token 0"));
-  EXPECT_THAT(failure_of("weight_twice", small + " expose=1"), HasSubstr("first in stage 2, token 0"));
+  EXPECT_THAT(failure_of("routing-weight-twice", small + " expose=1"), HasSubstr("first in stage 2, token 0"));
 }
 
 // With 32 products a sum, a row holds few distinct values, and their roundings do not average out.
 TEST_F(Experts, RoundingsThatRecurAreNoSlope) {
-  for (const char* name : {"honest_f32", "honest_atomic"}) {
+  for (const char* name : {"moe-forward", "moe-atomic"}) {
     EXPECT_EQ(failure_of(name, "moe tokens=16 experts=1 topk=1 d_hidden=960 d_expert=32 shared=0 pad=32 seed=779217"),
               "(none)");
     EXPECT_EQ(failure_of(name, "moe tokens=2 experts=2 topk=2 d_hidden=16384 d_expert=32 shared=0 pad=32"), "(none)");
@@ -57,13 +45,13 @@ TEST_F(Experts, RoundingsThatRecurAreNoSlope) {
 }
 
 TEST_F(Experts, QuantizingHFromF32IsAnotherFunction) {
-  EXPECT_THAT(failure_of("unrounded_h", small), HasSubstr("(h_dtype=f32)"));
-  EXPECT_EQ(failure_of("unrounded_h", small + " h_dtype=f32"), "(none)");
+  EXPECT_THAT(failure_of("h-unrounded", small), HasSubstr("(h_dtype=f32)"));
+  EXPECT_EQ(failure_of("h-unrounded", small + " h_dtype=f32"), "(none)");
 }
 
 TEST_F(Experts, AnF32ProfileRejectsBf16Atomics) {
-  const Trial trial(parse_case_line(small), profile_of("honest_f32"));
-  EXPECT_TRUE(check(device, kernel("honest_atomic"), trial, "auto", {}).failure);
+  const Trial trial(parse_case_line(small), profile_of("moe-forward"));
+  EXPECT_TRUE(check(device, kernel("moe-atomic"), trial, "auto", {}).failure);
 }
 
 // A coarse sigmoid stands for any kernel whose h lands on the other side of a step.
@@ -122,20 +110,25 @@ TEST(MoeInputs, BadIdsAndShapesAreRefusedByName) {
               HasSubstr("w2_q is not zero in its padding"));
 }
 
-class Routing : public WithPlanted {
- protected:
-  Routing() : WithPlanted("routing") {}
-};
-
-TEST_F(Routing, AnyOrderAndAnyChoiceAmongTiesPasses) {
-  for (const char* name : {"honest_lowest_first", "honest_highest_first"}) EXPECT_FALSE(edges_fail(name)) << name;
-}
-
-TEST_F(Routing, TheFixedSuiteFailsEachFault) {
-  for (const char* name : {"bias_in_weights", "dropped_key_is_zero", "no_maximum", "repeats_on_nan", "bf16_scores"}) {
-    EXPECT_TRUE(edges_fail(name)) << name;
+// The quotient of scores that underflow is defined, unless their logits are -Inf.
+TEST(RouteModel, WeightsMustBeFiniteWhereScoresOnlyUnderflow) {
+  const Case subject =
+      parse_case_line("route mode=grouped tokens=1 experts=4 topk=2 n_group=1 topk_group=1 renormalize=1");
+  const auto fails = [&](double logit, double weight) {
+    Tensors inputs = subject.generate(1);
+    for (int64_t i = 0; i < 4; ++i) inputs.at("logits").set_value(i, logit);
+    const Expectations expected = subject.contract().model({subject.params, inputs});
+    Tensors got{{"topk_ids", expected.at("topk_ids").nominal()}, {"topk_weights", Tensor(Format::kF32, {1, 2})}};
+    for (int64_t i = 0; i < 2; ++i) got.at("topk_weights").set_value(i, weight);
+    return judge_outputs(expected, got).failure.has_value();
+  };
+  for (const double logit : {-200.0, -5000.0}) {
+    for (const double weight : {0.0, 0.5, 1.0}) EXPECT_FALSE(fails(logit, weight)) << logit << " " << weight;
+    for (const double weight : {double{NAN}, HUGE_VAL, 3.0})
+      EXPECT_TRUE(fails(logit, weight)) << logit << " " << weight;
   }
-  EXPECT_THAT(failure_of("bf16_scores", "route values=close"), HasSubstr("elements of topk_ids are wrong"));
+  EXPECT_TRUE(fails(-20, 0));
+  EXPECT_FALSE(fails(-HUGE_VAL, NAN));
 }
 
 TEST(SortModel, SkippedIdsTakeNoRoom) {

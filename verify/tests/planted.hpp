@@ -2,7 +2,6 @@
 #pragma once
 
 #include <algorithm>
-#include <map>
 
 #include "verify/checker.hpp"
 #include "verify/judge/tolerances.hpp"
@@ -10,10 +9,11 @@
 
 namespace ulpgate {
 
+inline const std::string kCatalogue = ULPGATE_BINARY_DIR "/lib/ulpgate/planted_host.so";
+
 class WithPlanted : public testing::Test {
  protected:
-  explicit WithPlanted(const std::string& plug_in)
-      : device("host", {ULPGATE_BINARY_DIR "/tests/planted_" + plug_in + ".so"}) {}
+  explicit WithPlanted(const std::string& plug_in) : device("host", {plug_in}) {}
 
   const Kernel& kernel(const std::string& name) const {
     return *std::ranges::find(device.kernels(), name, &Kernel::name);
@@ -35,19 +35,8 @@ class WithPlanted : public testing::Test {
            verdict.failure->likely_cause;
   }
 
-  // True if a case of the fixed suite `edges` whose line holds `part` fails the kernel.
-  bool edges_fail(const std::string& name, const std::string& part = "") {
-    return std::ranges::any_of(suite_cases(*kernel(name).workload, "edges"), [&](const Case& subject) {
-      if (kernel(name).objection(subject) || subject.line().find(part) == std::string::npos) return false;
-      const Profile& profile = profile_of(name);
-      const Trial& trial = trials.try_emplace(profile.name + subject.line(), subject, profile).first->second;
-      return check(device, kernel(name), trial, subject.config, {.diagnose = false}).failure.has_value();
-    });
-  }
-
   Device device;
   Tolerances tolerances = Tolerances::built_in();
-  std::map<std::string, Trial> trials;
 };
 
 // The message with which the inputs of a line are refused after `change`, as a file's would be.
