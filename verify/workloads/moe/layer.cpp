@@ -71,7 +71,9 @@ const Workload& moe_workload() {
                    "act_quant={even,none} values=coarse"}},
                  {"models",
                   {"tokens=16 experts=3 topk=2 d_hidden=7168 d_expert=256",
-                   "tokens=16 experts=2 topk=2 d_hidden=2880 d_expert=2880"}}},
+                   "tokens=16 experts=2 topk=2 d_hidden=2880 d_expert=2880",
+                   "tokens={1,64,2048} experts={32,128} topk=4 d_hidden=2880 d_expert=2880 activation=swiglu bias=1 "
+                   "shared=0 pad=64"}}},
       .conventions = moe::conventions,
       .terms = moe::used_experts,
       .fill_tables = fill_tables,
