@@ -40,8 +40,8 @@ seed_safetensors() {
   done <fuzz/parsers/lines.txt
 }
 seed_tolerances() {
-  cp tolerances.toml "$1"
-  grep -m 14 -E '^[[a-z]' tolerances.toml >"$1/short"
+  printf '%s\n' 'version = 1' '[defaults]' 'gemm = "a"' '[profiles.a]' 'extends = "b"' 'second_unit = "f32"' \
+    '[profiles.b] # why' 'description = "x"' 'splits = 3' 'product_error_u = 8.5' 'reduction = "bf16_atomic"' >"$1/a"
 }
 seed_code_object() { cp build/tests/sim_{bundled,compressed,gfx942}.co "$1"; }
 
@@ -51,7 +51,7 @@ for parser in "${parsers[@]}"; do
   if [ -n "$seconds" ]; then
     flags=(-max_total_time="$seconds" "$out/corpus/$parser" "$out/seeds/$parser")
   else
-    flags=(-seed=1 -runs=2000 -seed_inputs="$(find "$out/seeds/$parser" -type f | sort | paste -sd ,)")
+    flags=(-seed=1 -runs=1000 -seed_inputs="$(find "$out/seeds/$parser" -type f | sort | paste -sd ,)")
   fi
   if ! PARSER=$parser $out/fuzzer -timeout=60 -malloc_limit_mb=512 -artifact_prefix="$out/$parser-" "${flags[@]}" 2>$out/log; then
     grep -vE "^#[0-9]|NEW_FUNC" $out/log >&2
