@@ -156,7 +156,8 @@ std::map<std::string, std::vector<Finding>> findings_by_group(Context& context) 
     if (filter.takes(planted.name, group_of(planted), planted.op)) entries.push_back(&planted);
   }
   const std::vector<Finding> findings =
-      hunt_planted(entries, tolerances, {{options.seed, !options.fuzz_only}, options.fuzz_cases}, context.console);
+      hunt_planted(entries, tolerances, {{options.seed, !options.fuzz_only, options.fuzz_size}, options.fuzz_cases},
+                   context.console);
   std::map<std::string, std::vector<Finding>> groups;
   for (size_t i = 0; i < entries.size(); ++i) groups[group_of(*entries[i])].push_back(findings[i]);
   const auto is_wanted = [&](const std::string& name) { return filter.takes(name, kGroups.back(), ""); };

@@ -118,6 +118,16 @@ void add_time_flag(CLI::App& command, Options& options) {
   command.add_option("--time", options.fuzz_time, "Fuzz for this long, such as 90s or 10m")->type_name("TIME");
 }
 
+void add_size_flag(CLI::App& command, Options& options) {
+  const auto set_size = [&](const std::string& text) {
+    options.fuzz_size = parse_real(text).value_or(0);
+    const bool is_sound = options.fuzz_size >= 0.01 && options.fuzz_size <= 100;
+    if (!is_sound) throw InputError("--size must be a number from 0.01 to 100, not " + quote(text));
+  };
+  command.add_option_function<std::string>("--size", set_size, "Cases may cost this many times the usual (default: 1)")
+      ->type_name("FACTOR");
+}
+
 void add_sim_command(CLI::App& app, Options& options) {
   CLI::App& sim = *app.add_subcommand("sim", "Run a HIP program on the gfx950 simulator: sim -- PROGRAM [ARGS]");
   add_integer(sim, "--seed", 0, std::numeric_limits<int64_t>::max(),
@@ -141,6 +151,7 @@ void add_faults_command(CLI::App& app, Options& options) {
               [&](int64_t value) { options.fuzz_cases = value; });
   add_integer(faults, "--seed", 0, std::numeric_limits<int64_t>::max(), "The fuzzer's seed (default: 1)",
               [&](int64_t value) { options.seed = static_cast<uint64_t>(value); });
+  add_size_flag(faults, options);
   faults.add_flag("--fuzz-only", options.fuzz_only, "Leave out the suite edges");
   faults.add_flag("-v,--verbose", options.verbose, "Print each failure in full");
   add_tolerances_flag(faults, options);
@@ -164,13 +175,7 @@ void add_commands(CLI::App& app, Options& options) {
   add_run_flags(fuzz, options);
   add_fuzz_flags(fuzz, options, 0, "2000, or no limit with --time");
   add_time_flag(fuzz, options);
-  const auto set_size = [&](const std::string& text) {
-    options.fuzz_size = parse_real(text).value_or(0);
-    const bool is_sound = options.fuzz_size >= 0.01 && options.fuzz_size <= 100;
-    if (!is_sound) throw InputError("--size must be a number from 0.01 to 100, not " + quote(text));
-  };
-  fuzz.add_option_function<std::string>("--size", set_size, "Cases may cost this many times the usual (default: 1)")
-      ->type_name("FACTOR");
+  add_size_flag(fuzz, options);
   fuzz.add_option_function<std::string>(
           "--shard", [&](const std::string& text) { options.shard = text; },
           "Take part I of N, counted from 0 (default: this task's in a Slurm array)")

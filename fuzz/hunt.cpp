@@ -92,11 +92,11 @@ std::string declaration_of(const Kernel& kernel) {
   return text;
 }
 
-void fuzz_alike(const Hunter& hunter, std::vector<Hunt*> hunts, uint64_t seed) {
+void fuzz_alike(const Hunter& hunter, std::vector<Hunt*> hunts, const HuntOptions& options) {
   for (int64_t index = 0;; ++index) {
     std::erase_if(hunts, [&](const Hunt* hunt) { return hunt->failure || index >= hunt->fuzz_cases; });
     if (hunts.empty()) return;
-    hunter.try_on("fuzz", generate_case(*hunts.front()->kernel, seed, index).value(), hunts);
+    hunter.try_on("fuzz", generate_case(*hunts.front()->kernel, options.seed, index, options.size).value(), hunts);
   }
 }
 
@@ -115,7 +115,7 @@ void hunt(Device& device, const Tolerances& tolerances, std::vector<Hunt>& hunts
     hunter.try_suite("edges", edges, all, options.seed);
     for (const auto& [declaration, group] : alike) {
       hunter.try_suite("fitted", fitted_cases({group.front()->kernel}, edges), group, options.seed);
-      fuzz_alike(hunter, group, options.seed);
+      fuzz_alike(hunter, group, options);
     }
   }
 }

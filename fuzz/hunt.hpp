@@ -20,6 +20,7 @@ struct Hunt {
 struct HuntOptions {
   uint64_t seed = 1;
   bool uses_suite = true;  // `edges` and its fitted cases. The contest's suites are left out: they cost the most.
+  double size = 1;         // as for generate_case
 };
 
 // A kernel gets no case that a gate of it alone would not give it. Kernels that get the same case share its model run.
