@@ -40,6 +40,8 @@ class Backend {
 
   // Aligned to 256 bytes, and of exactly this size as far as a sanitizer can tell.
   virtual DeviceMemory allocate(uint64_t bytes) = 0;
+  // Makes copies from and to this host memory faster, while the result lives. It may do nothing.
+  virtual DeviceMemory lock_pages(uint8_t* /*host*/, uint64_t /*bytes*/) { return nullptr; }
   // Copies are complete after synchronize().
   virtual void upload(void* device, const void* host, uint64_t bytes) = 0;
   virtual void download(void* host, const void* device, uint64_t bytes) = 0;

@@ -64,6 +64,13 @@ class GpuBackend final : public Backend {
     check(error, error == GPU(ErrorMemoryAllocation) ? Status::kOutOfMemory : Status::kDeviceFault);
     return {memory, [](uint8_t* block) { static_cast<void>(GPU(Free)(block)); }};
   }
+  DeviceMemory lock_pages(uint8_t* host, uint64_t bytes) override {
+    if (gpu::kLocksPages && GPU(HostRegister)(host, bytes, 0) == GPU(Success)) {
+      return {host, [](uint8_t* pages) { static_cast<void>(GPU(HostUnregister)(pages)); }};
+    }
+    static_cast<void>(GPU(GetLastError)());  // or a kernel would report it as its own
+    return nullptr;
+  }
   void upload(void* device, const void* host, uint64_t bytes) override {
     check(GPU(MemcpyAsync)(device, host, bytes, GPU(MemcpyHostToDevice), stream_));
   }

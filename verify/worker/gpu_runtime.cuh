@@ -23,6 +23,7 @@ inline constexpr double kPeakFlopsPerSecond = 10e15;  // AMD's figure for dense 
 inline constexpr uint64_t kColdBytes = 1 << 30;       // four times the last-level cache
 inline bool is_wanted(const Properties& gpu) { return std::string_view(gpu.gcnArchName).starts_with("gfx950"); }
 inline constexpr double kPeakBytesPerSecond = 8e12;
+inline constexpr bool kLocksPages = false;
 
 // HIP has no call that holds back a whole device, and none that pins data in the cache.
 inline hipError_t hold_up(hipStream_t /*stream*/) { return hipSuccess; }
@@ -39,6 +40,7 @@ inline constexpr double kPeakFlopsPerSecond = 1533e12;
 inline constexpr uint64_t kColdBytes = 256 << 20;  // five times an H100's L2
 inline bool is_wanted(const Properties& gpu) { return gpu.major == 9; }
 inline constexpr double kPeakBytesPerSecond = 4.9e12;  // an H200's
+inline constexpr bool kLocksPages = true;
 
 static __global__ void spin(int64_t cycles) {
   for (const int64_t start = clock64(); clock64() - start < cycles;) {

@@ -14,6 +14,7 @@ using protocol::Status;
 using protocol::Verb;
 
 constexpr uint64_t kLeastArenaBytes = 64 << 20;
+constexpr uint64_t kMostLockedBytes = 128 << 20;
 
 std::string roles_of(const protocol::Problem& problem) {
   std::string roles;
@@ -45,7 +46,7 @@ Reply Server::serve(protocol::Request request) {
       break;
     case Verb::kTakeUp:
       current_ = std::exchange(aside_, {});
-      image_ = mapping_.map(protocol::kImageFd, current_.placement.image_bytes);
+      map_image();
       break;
     case Verb::kTime:
       return time(request.warm_up_seconds, request.floor_bytes);
@@ -80,8 +81,19 @@ Reply Server::plan() const {
       .workspace_bytes = plan.workspace_bytes, .prepared_bytes = plan.prepared_bytes, .state_bytes = plan.state_bytes};
 }
 
+// No copy may lie partly in locked pages, so either all of an image is locked or none.
+void Server::map_image() {
+  const uint64_t bytes = current_.placement.image_bytes;
+  const bool has_grown = bytes > locked_bytes_;
+  if (has_grown) locked_pages_ = nullptr;
+  image_ = mapping_.map(protocol::kImageFd, bytes);
+  if (!has_grown) return;
+  locked_bytes_ = bytes <= kMostLockedBytes ? bytes : 0;
+  if (locked_bytes_ > 0) locked_pages_ = backend_->lock_pages(image_.data(), bytes);
+}
+
 void Server::place() {
-  image_ = mapping_.map(protocol::kImageFd, current_.placement.image_bytes);
+  map_image();
   current_.graph = nullptr;
   const std::vector<uint64_t>& sizes = current_.placement.allocations;
   const bool is_arena = sizes.size() == 1;

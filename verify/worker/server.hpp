@@ -40,6 +40,7 @@ class Server {
 
   protocol::Reply open(const protocol::Request& request);
   protocol::Reply plan() const;
+  void map_image();
   void place();
   void set_aside(const protocol::CallRequest& call);
   protocol::Reply run(const std::vector<protocol::CallRequest>& calls);
@@ -78,6 +79,8 @@ class Server {
   Rotation rotation_;
   SharedImage mapping_;
   std::span<uint8_t> image_;
+  DeviceMemory locked_pages_;
+  uint64_t locked_bytes_ = 0;
 };
 
 }  // namespace ulpgate
