@@ -11,8 +11,13 @@ using formats::kBlockSize;
 using formats::power_of_two;
 using Block = std::array<double, kBlockSize>;
 
+double value_of(const ElementFormat& format, int64_t code) {
+  constexpr std::array kE2m1Values{0.0, 0.5, 1.0, 1.5, 2.0, 3.0, 4.0, 6.0};
+  return &format == &formats::kE2m1 ? kE2m1Values[code] : decode(format, static_cast<uint32_t>(code));
+}
+
 double code_between(Random& random, const ElementFormat& format, int64_t least, int64_t most) {
-  return decode(format, static_cast<uint32_t>(random.between(least, most)));
+  return value_of(format, random.between(least, most));
 }
 
 // `value` itself half the time, else a neighbour.
@@ -34,7 +39,8 @@ Block signed_block(Random& random, Draw draw, double lead = -1) {
   for (double& value : block) value = draw();
   if (lead >= 0) block[random.between(0, kBlockSize - 1)] = lead;
   const uint64_t signs = random.bits();
-  for (int i = 0; i < kBlockSize; ++i) block[i] = (signs >> i & 1) != 0 ? -block[i] : block[i];
+  for (int i = 0; i < kBlockSize; ++i)
+    block[i] = std::bit_cast<double>(std::bit_cast<uint64_t>(block[i]) ^ signs >> i << 63);
   return block;
 }
 
@@ -43,7 +49,7 @@ Block ties(Random& random, const ElementFormat& stored, const ElementFormat& tar
   const uint32_t top = random.one_in(2) ? target.largest_code() : encode(target, power_of_two(target.max_exponent()));
   const auto tie = [&] {
     const auto below = static_cast<uint32_t>(random.between(0, top - 1));
-    return on_or_beside(random, stored, (decode(target, below) + decode(target, below + 1)) / 2);
+    return on_or_beside(random, stored, (value_of(target, below) + value_of(target, below + 1)) / 2);
   };
   return signed_block(random, tie, decode(target, top));
 }
@@ -62,9 +68,7 @@ Block normal(Random& random) {
   return block;
 }
 
-}  // namespace
-
-Block draw_block(Pattern pattern, Random random, const ElementFormat& stored, const ElementFormat& target) {
+Block block_of(Pattern pattern, Random random, const ElementFormat& stored, const ElementFormat& target) {
   const int64_t top = target.largest_code();
   const auto zero = [] { return 0.0; };
   Block block{};
@@ -97,6 +101,16 @@ Block draw_block(Pattern pattern, Random random, const ElementFormat& stored, co
     }
   }
   return block;
+}
+
+}  // namespace
+
+// Most blocks are drawn for these two formats. Where their constants are known, nothing divides.
+[[gnu::flatten]] Block draw_block(Pattern pattern, Random random, const ElementFormat& stored,
+                                  const ElementFormat& target) {
+  if (&stored == &formats::kBf16 && &target == &formats::kE2m1)
+    return block_of(pattern, random, formats::kBf16, formats::kE2m1);
+  return block_of(pattern, random, stored, target);
 }
 
 }  // namespace ulpgate
