@@ -31,17 +31,32 @@ constexpr auto kSlowCalls = std::chrono::seconds(1);
 // With fewer helpers than this, the threads that feed devices also run models.
 constexpr int kEnoughHelpers = 3;
 
+// Most of a small case's time goes to staging and to messages, so a GPU serves several workers faster than one.
+int workers_for_each_gpu(const Device& device, int gpus, const std::vector<Strand>& strands) {
+  constexpr double kMost = 4;
+  constexpr double kThreadsForEach = 4;
+  constexpr double kDeviceBytesForEach = 18 * 0x1p30;  // the widest case that is drawn, and a context
+  constexpr double kCasesForEach = 250;                // to be worth its start
+  double cases = 0;
+  for (const Strand& strand : strands) {
+    cases += static_cast<double>(std::max<int64_t>(strand.end - strand.first, 0)) / static_cast<double>(strand.step);
+  }
+  const double most = std::min({kMost, thread_count() / kThreadsForEach / gpus, cases / kCasesForEach / gpus,
+                                static_cast<double>(device.info().memory_bytes) / kDeviceBytesForEach});
+  return std::max(static_cast<int>(most), 1);
+}
+
 // A device for each worker. The first is the session's own.
 std::vector<std::string> worker_devices(const Session& session, const std::vector<Strand>& strands, int wanted) {
   const Device& device = session.device();
   const bool is_gpu = !device.kind().backend.empty() && !device.is_simulated();
   const int gpus = is_gpu && device.name() == device.kind().name ? device.info().count : 1;
+  int usual = is_gpu ? gpus * workers_for_each_gpu(device, gpus, strands) : thread_count();
   // An interpreter is large and slow to start, and its libraries use all cores themselves.
-  const bool has_scripts = std::ranges::any_of(strands, [](const Strand& of) { return of.kernel->is_script(); });
-  const int usual = is_gpu || has_scripts ? gpus : thread_count();
-  std::vector<std::string> names;
-  for (int i = 0; i < (wanted > 0 ? wanted : usual); ++i) {
-    names.push_back(i % gpus == 0 ? device.name() : device.name() + ":" + std::to_string(i % gpus));
+  if (std::ranges::any_of(strands, [](const Strand& strand) { return strand.kernel->is_script(); })) usual = gpus;
+  std::vector<std::string> names(wanted > 0 ? wanted : usual, device.name());
+  for (size_t i = 0; i < names.size(); ++i) {
+    if (i % gpus != 0) names[i] += ":" + std::to_string(i % gpus);
   }
   return names;
 }

@@ -26,7 +26,7 @@ struct PipelineOptions {
   double size = 1;
   double seconds = std::numeric_limits<double>::infinity();
   bool tries_each_strand = true;  // however short the time
-  int workers = 0;                // 0: one for each GPU, or on the host and the simulator for each thread
+  int workers = 0;                // 0: a few for each GPU, or on the host and the simulator one for each thread
 };
 
 struct Checked {
