@@ -5,7 +5,7 @@ install(TARGETS ulpgate RUNTIME_DEPENDENCY_SET needed RUNTIME DESTINATION bin)
 install(TARGETS ulpgate-worker RUNTIME DESTINATION ${ULPGATE_SUPPORT_DIR})
 install(FILES kernels/include/ulpgate/kernel.h kernels/include/ulpgate/hip_device_library.h
         DESTINATION include/ulpgate)
-install(FILES tolerances.toml LICENSE DESTINATION share/ulpgate)
+install(FILES tolerances.toml LICENSE examples/slurm/fuzz.sbatch DESTINATION share/ulpgate)
 
 if(ULPGATE_BUNDLE)
   # The C and C++ runtimes stay the machine's own, since its GPU driver loads against them.

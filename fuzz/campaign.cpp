@@ -174,8 +174,8 @@ class Campaign {
   // The log gets a failure before triage, which may take a minute and may never see it again.
   void commit_failure(Checked checked) {
     Stream& stream = streams_[checked.strand];
-    if (checked.device != session_.device().name()) checked.verdict.failure->summary += " (on " + checked.device + ")";
-    const Record record = session_.describe(kStage, *stream.kernel, checked.subject, std::move(checked.verdict));
+    Record record = session_.describe(kStage, *stream.kernel, checked.subject, std::move(checked.verdict));
+    if (checked.device != session_.device().name()) record.verdict.failure->summary += " (on " + checked.device + ")";
     if (record.is_known()) {
       session_.bar_from_timing(*stream.kernel);
       stream.recent.add_known(record.known_reason + ", config " + checked.subject.config, record);

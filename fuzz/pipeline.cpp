@@ -231,6 +231,7 @@ class Pipeline {
     if (!is_ended_[checked.strand]) {
       const Kernel& kernel = *strands_[checked.strand].kernel;
       unlocked(lock, job, [&] {
+        const SerialScope serial(is_small(job));
         device.take_reached();  // of earlier checks
         job.judge = begin_check(device, kernel, *job.trial, checked.subject.config, check_options_);
         checked.device = device.name();

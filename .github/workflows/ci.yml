@@ -25,3 +25,12 @@ jobs:
         run: |
           git config --global --add safe.directory "$GITHUB_WORKSPACE"
           bash .ci/run
+      - name: Summarize the gate
+        if: always() && hashFiles('build/gate.md') != ''
+        run: cat build/gate.md >> "$GITHUB_STEP_SUMMARY"
+      - uses: actions/upload-artifact@v4
+        if: always()
+        with:
+          name: gate-report
+          path: build/gate.html
+          if-no-files-found: ignore

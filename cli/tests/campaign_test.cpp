@@ -6,6 +6,7 @@
 
 #include "cli/tests/cli_fixture.hpp"
 #include "verify/cases/random.hpp"
+#include "verify/report/reports.hpp"
 
 namespace ulpgate {
 namespace {
@@ -246,7 +247,7 @@ TEST_F(Campaigns, LogsOfVersionOneOpenAndDamageIsFound) {
   EXPECT_EQ(report()["summary"], json::parse(R"({"passed": 86, "failed": 1, "skipped": 0, "known": 3})"));
   EXPECT_EQ(report()["campaigns"][0]["digest"], "dab73e671758527d");
   EXPECT_THAT(out, HasSubstr("shuffle rows=3 cols=1\n"));
-  EXPECT_THAT(text("r.html"), HasSubstr(R"(<rect x="0" y="0" width="1")"));
+  EXPECT_THAT(text("r.html"), HasSubstr(R"(<path d="M0 0H1v1H0")"));
 
   for (const auto& [edit, message] : {std::pair{"5d", "do not follow on"},
                                       {"3p", "do not follow on"},
@@ -256,6 +257,27 @@ TEST_F(Campaigns, LogsOfVersionOneOpenAndDamageIsFound) {
     shell("(sed " + shell_word(edit) + " log > damaged)");
     expect_refusal("report damaged", message);
   }
+}
+
+TEST_F(Campaigns, ReportsShowErrorsAgainstBoundsAndWhatWasCovered) {
+  const std::string line = "verify 'gemm m=2 n=16 k=320 values=wide' --json r.json --html r.html";
+  ASSERT_EQ(ulpgate(line + planted("repacks")), 0) << out << err;
+  EXPECT_LE(report()["checks"][0]["sharpness"]["used_bound"], 1);
+  const json coverage = report()["coverage"]["repacks"];
+  EXPECT_EQ(coverage["sizes"], json::parse(R"({"m": {"other": 1}, "n": {"other": 1}, "k": {"64n": 1}})"));
+  EXPECT_EQ(coverage["choices"]["values"]["wide"], 1);
+  EXPECT_EQ(coverage["choices"]["values"]["ties"], 0);
+  ASSERT_EQ(ulpgate(line + planted("drops_split_tail")), 1);
+  EXPECT_GT(report()["checks"][0]["sharpness"]["used_bound"], 1);
+  EXPECT_THAT(text("r.html"), HasSubstr("times its bound"));
+}
+
+TEST(Reports, ShowTimesAgainstFloors) {
+  const std::vector<BenchmarkRow> rows = benchmark_rows(R"({"benchmarks": [{"name": "k/b", "error_occurred": true},
+      {"name": "k/a/iterations:1/manual_time", "real_time": 6, "floor_us": 1.5, "floor_ratio": 4}]})");
+  ASSERT_EQ(rows.size(), 1);
+  EXPECT_THAT(markdown_report({}, rows, ""), HasSubstr("| `k/a` | 6.00 | 1.50 | 4.00 |"));
+  EXPECT_THAT(html_report({}, rows, ""), HasSubstr(R"(<i style="width:100.0%"></i><u style="left:25.0%">)"));
 }
 
 TEST_F(Campaigns, WhatAPluginSaysStaysTextInEveryPage) {

@@ -98,6 +98,18 @@ TEST_F(SimDevice, AKernelWithStateIsReplayedTwice) {
   EXPECT_THAT(out, HasSubstr("on call 6"));
 }
 
+TEST_F(SimDevice, CoverageCountsTheInstructionsThatRan) {
+  const auto reached = [&](const std::string& cases) {
+    EXPECT_EQ(ulpgate("verify --device sim --kernel gfx950_gemm --json r.json " + cases), 0) << out << err;
+    return report()["coverage"]["gfx950_gemm"]["reached"].begin()->get<std::string>();
+  };
+  const std::string one = reached("'gemm m=1 n=16 k=64 config=tiled_64x128'");
+  const std::string more = reached("'gemm m=70 n=144 k=1024 config=tiled_64x128'");
+  EXPECT_EQ(one.size(), more.size());
+  EXPECT_THAT(one, testing::StartsWith("1"));
+  EXPECT_GT(std::ranges::count(more, '1'), std::ranges::count(one, '1'));
+}
+
 TEST_F(SimDevice, CodeForAnotherChipIsBadInput) {
   EXPECT_EQ(ulpgate("verify" + small_case + hip_kernel("honest", "gfx942")), 2) << out;
   EXPECT_THAT(err, HasSubstr("gfx942"));

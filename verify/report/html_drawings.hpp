@@ -8,38 +8,40 @@
 
 namespace ulpgate::html {
 
-// A rectangle for each run of equal digits but '0', as strong as the digit is near to `full`.
-inline std::string draw_runs(const std::string& digits, size_t row, char full) {
-  std::string shapes;
-  for (size_t begin = 0, end = 0; begin < digits.size(); begin = end) {
-    end = std::min(digits.find_first_not_of(digits[begin], begin), digits.size());
-    if (digits[begin] == '0') continue;
-    shapes += fmt::format(R"(<rect x="{}" y="{}" width="{}" height="1" opacity="{:.2f}"/>)", begin, row, end - begin,
-                          1 - 0.08 * (full - digits[begin]));
+// A path for each digit from '1' to `full`, over the cells that hold it, and paler for the lower ones.
+inline std::string draw_cells(const std::vector<std::string>& rows, char full) {
+  std::string paths;
+  for (char digit = '1'; digit <= full; ++digit) {
+    std::string runs;
+    for (size_t y = 0; y < rows.size(); ++y) {
+      for (size_t begin = 0, end = 0; (begin = rows[y].find(digit, end)) != std::string::npos;) {
+        end = std::min(rows[y].find_first_not_of(digit, begin), rows[y].size());
+        runs += fmt::format("M{0} {1}H{2}v1H{0}", begin, y, end);
+      }
+    }
+    if (!runs.empty()) paths += fmt::format(R"(<path d="{}" opacity="{:.2f}"/>)", runs, 1 - 0.07 * (full - digit));
   }
-  return shapes;
+  return paths;
 }
 
 inline std::string draw_picture(const Picture& picture) {
   if (picture.cells.empty() || picture.cells.front().empty()) return {};
   const size_t width = picture.cells.front().size();
   const size_t height = picture.cells.size();
-  std::string shapes;
-  for (size_t row = 0; row < height; ++row) shapes += draw_runs(picture.cells[row], row, '9');
   const size_t cell_width = std::clamp<size_t>(512 / width, 1, 24);
   const size_t cell_height = std::clamp<size_t>(192 / height, 1, 24);
   return fmt::format(
       R"(<small>Where the wrong elements of <code>{}</code> lie</small><svg class="picture" role="img" width="{}" )"
       R"(height="{}" viewBox="0 0 {} {}" preserveAspectRatio="none"><title>The wrong elements</title>{}</svg>)"
-      "<small>{} rows by {} columns; a cell is {} by {}, and paler where only some are wrong</small>",
-      escaped(picture.tensor), width * cell_width, height * cell_height, width, height, shapes, picture.rows,
-      picture.columns, picture.cell_rows, picture.cell_columns);
+      "<small>{} &times; {} elements; a cell is {} &times; {}, and paler where only some are wrong</small>",
+      escaped(picture.tensor), width * cell_width, height * cell_height, width, height, draw_cells(picture.cells, '9'),
+      picture.rows, picture.columns, picture.cell_rows, picture.cell_columns);
 }
 
 // The instructions of a GPU function in order, filled where they ran.
 inline std::string draw_strip(const std::string& marks) {
   return fmt::format(R"(<svg class="strip" viewBox="0 0 {} 1" preserveAspectRatio="none">{}</svg>)", marks.size(),
-                     draw_runs(marks, 0, '1'));
+                     draw_cells({marks}, '1'));
 }
 
 // A bar and a tick, both as shares of the track.

@@ -13,6 +13,7 @@ namespace {
 using namespace html;
 
 constexpr size_t kMostChecksListed = 5000;
+constexpr size_t kMostFailuresInGroup = 100;
 
 std::string code(std::string_view text) { return "<code>" + escaped(text) + "</code>"; }
 std::string cell(const std::string& content, std::string_view style = "") {
@@ -75,7 +76,7 @@ std::string kernel_table(const Ledger& ledger) {
     const char* verdict = counts.passed > 0 ? "passed" : "skipped";
     if (counts.failed + counts.known > 0) verdict = counts.failed > 0 ? "failed" : "known";
     rows += "<tr>" + cell(tag(verdict), verdict) + cell(code(kernel.name), "name") + number(counts.passed) +
-            number(counts.failed + counts.known) + number(counts.skipped) + cell(escaped(totals.describe_passes())) +
+            cell(describe_failed(counts), "n") + number(counts.skipped) + cell(escaped(totals.describe_passes())) +
             cell(folded(escaped(kernel.profile), code(kernel.limits))) + "</tr>\n";
   }
   return card(table({"", "Kernel", "#Passed", "#Failed", "#Skipped", "Passes were", "Profile and domain"}, rows));
@@ -118,7 +119,9 @@ std::string failure_cards(const Ledger& ledger) {
     if (lead.is_known()) tags += tag("known");
     if (group.count > 1) tags += tag(fmt::format("{} checks", group.count));
     std::string others;
-    for (const Record* other : group.others) others += folded(code(other->subject), failure_body(*other));
+    for (size_t i = 0; i < std::min(group.others.size(), kMostFailuresInGroup); ++i) {
+      others += folded(code(group.others[i]->subject), failure_body(*group.others[i]));
+    }
     cards += fmt::format(R"(<div class="card edge {}"><div class="row"><h3>{} {}</h3><div>{}</div></div>{}{}</div>)"
                          "\n",
                          tone_of(lead), escaped(lead.kernel), code(lead.subject), tags, failure_body(lead),
@@ -137,8 +140,9 @@ std::string error_table(const Ledger& ledger) {
       rows += draw_count(coverage->second.errors, name, name == kErrorClasses.back() ? "failed" : "passed");
     }
     const Sharpness passes = totals_of(ledger, kernel.name).sharpness;
-    rows += passes.bounded > 0 ? number(passes.used_bound, 3) + cell(draw_error(passes.used_bound), "passed")
-                               : cell("") + cell("");
+    rows += passes.bounded > 0
+                ? cell(fmt::format("{:.2g}", passes.used_bound), "n") + cell(draw_error(passes.used_bound), "passed")
+                : cell("") + cell("");
     rows += "</tr>\n";
   }
   return card(table({"Kernel", "#Exact", "#&le; 0.001", "#&le; 0.01", "#&le; 0.1", "#&le; 0.5", "#&le; 1", "#Outside",
@@ -160,7 +164,7 @@ std::string function_name(const std::string& symbol) {
 std::string instruction_table(const Coverage& coverage) {
   std::string rows;
   for (const auto& [symbol, marks] : coverage.reached) {
-    rows += "<tr>" + cell(code(function_name(symbol))) + number(std::ranges::count(marks, '1')) +
+    rows += "<tr>" + cell(code(function_name(symbol)), "name") + number(std::ranges::count(marks, '1')) +
             number(std::ssize(marks)) + cell(draw_strip(marks)) + "</tr>\n";
   }
   return table({"GPU function", "#Ran", "#Instructions", "In order; filled where they ran"}, rows);
@@ -179,7 +183,7 @@ std::string coverage_card(const std::string& kernel, const Coverage& coverage, b
   for (const auto& [name, counts] : coverage.choices) {
     std::string chips;
     for (const auto& [value, count] : counts) {
-      chips += fmt::format(R"(<span class="chip{}">{} <small>{}</small></span>)", count == 0 ? " never" : "",
+      chips += fmt::format(R"(<span class="chip{}">{} <small>&times;{}</small></span>)", count == 0 ? " never" : "",
                            escaped(value), count);
     }
     choices += "<tr>" + cell(code(name), "name") + cell(chips) + "</tr>\n";

@@ -106,7 +106,8 @@ std::string cause_of(const Failure& failure) {
   if (text.empty()) text = failure.picture.tensor;
   if (text.empty()) {
     text = failure.summary;
-    if (const size_t colon = text.find(": "); text.starts_with("on call ") && colon != std::string_view::npos) {
+    // Such as "on call 2, ...: ".
+    if (const size_t colon = text.find(": "); text.starts_with("on ") && colon != std::string_view::npos) {
       text.remove_prefix(colon + 2);
     }
   }

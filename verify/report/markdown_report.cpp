@@ -30,9 +30,8 @@ std::string kernel_table(const Ledger& ledger) {
   for (const KernelSummary& kernel : ledger.kernels) {
     const KernelTotals totals = totals_of(ledger, kernel.name);
     const Counts& counts = totals.counts;
-    table += fmt::format("| {} | {} | {}{} | {} | {} | {} |\n", code(kernel.name), counts.passed, counts.failed,
-                         counts.known > 0 ? fmt::format(" and {} known", counts.known) : "", counts.skipped,
-                         totals.describe_passes(),
+    table += fmt::format("| {} | {} | {} | {} | {} | {} |\n", code(kernel.name), counts.passed, describe_failed(counts),
+                         counts.skipped, totals.describe_passes(),
                          ledger.coverage.contains(kernel.name) ? ledger.coverage.at(kernel.name).describe() : "");
   }
   return table;

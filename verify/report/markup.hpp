@@ -33,6 +33,10 @@ inline const char* status_words(const Ledger& ledger) {
   return ledger.exit_status() == 1 ? "failed" : "too little was checked";
 }
 
+inline std::string describe_failed(const Counts& counts) {
+  return std::to_string(counts.failed) + (counts.known > 0 ? fmt::format(" and {} known", counts.known) : "");
+}
+
 struct KernelTotals {
   Counts counts{};
   Sharpness sharpness{};  // of its passes
