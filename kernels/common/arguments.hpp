@@ -34,6 +34,9 @@ struct GemmArguments {
   void* c = nullptr;
   int64_t c_stride = 0;
   bool c_is_f32 = false;
+  // sm90 only, of the sizes that its config states.
+  void* workspace = nullptr;
+  void* state = nullptr;  // zero before the first call; each call leaves it so
 };
 
 // The stride of a single row means nothing, so it is taken as dense.

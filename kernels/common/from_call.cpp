@@ -26,7 +26,9 @@ GemmArguments gemm_arguments(const ulpgate_call& call) {
           .b_scale = tensor(call, {"b_scale_shuffled", "b_scale"}).data,
           .c = c.data,
           .c_stride = c.strides[0],
-          .c_is_f32 = c.format == ULPGATE_F32};
+          .c_is_f32 = c.format == ULPGATE_F32,
+          .workspace = call.workspace,
+          .state = call.state};
 }
 
 mla::DecodeArguments mla_decode_arguments(const ulpgate_call& call) {

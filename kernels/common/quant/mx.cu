@@ -94,6 +94,9 @@ ULPGATE_DEVICE void encode_anywhere(const MxProblem& p, const Octet<kIsF32>& x, 
   }
 }
 
+// Junk for a NaN scale, whose codes are unspecified.
+ULPGATE_DEVICE float inverse_of(u32 scale) { return __uint_as_float((254 - scale) << 23); }
+
 template <u32 kWords>
 ULPGATE_DEVICE void store_words(u8* to, const u32 (&words)[kWords]) {
   static_assert(kWords == 2 || kWords % 4 == 0);
@@ -145,7 +148,7 @@ __global__ void __launch_bounds__(kQuantShapes[kShape].threads) quantize_mx(cons
     const u64 block = block_of(round);
     if (block >= p.total_blocks) continue;
     const u32 scale = p.rounding.scale_byte(amax);
-    const float factor = __uint_as_float((254 - scale) << 23);  // junk for a NaN scale, whose codes are unspecified
+    const float factor = inverse_of(scale);
 
     if constexpr (kIsFlat) {
       constexpr u32 kWords = kPath == Path::kFlatFp4 ? 1 : 2;  // of an octet
@@ -175,6 +178,40 @@ __global__ void __launch_bounds__(kQuantShapes[kShape].threads) quantize_mx(cons
   }
 }
 
+// kFlatFp4 with plain scales and fewer than 2^31 halves of MX blocks, one for each thread. On a small tensor, the time
+// before the first load and after the last one counts. So this has 32-bit numbers, no branch before its loads, and
+// arguments that share one line of the constant cache.
+struct DenseProblem {
+  const u8* x;
+  u8* q;
+  u8* scale;
+  u32 last_half;
+  ScaleRounding rounding;
+};
+
+template <u32 kThreads>
+__global__ void __launch_bounds__(kThreads) quantize_dense(const ULPGATE_GRID_CONSTANT DenseProblem p) {
+  const u32 half = blockIdx.x * kThreads + threadIdx.x;
+  const u8* from = p.x + u64{min(half, p.last_half)} * 32;
+  const uint4 x[2] = {load16(from), load16(from + 16)};
+  const u32 scale = p.rounding.scale_byte(max_of_neighbours<2>(max(bf16_amax(x[0]), bf16_amax(x[1]))));
+  const u32 codes[2] = {bf16_to_fp4(x[0], scale, inverse_of(scale)), bf16_to_fp4(x[1], scale, inverse_of(scale))};
+  if (half > p.last_half) return;
+  store_words(p.q + u64{half} * 8, codes);
+  if (half % 2 == 0) p.scale[half / 2] = static_cast<u8>(scale);
+}
+
+template <u32 kThreads>
+int launch_dense(const QuantArguments& arguments, u32 halves, void* stream) {
+  const DenseProblem problem{.x = static_cast<const u8*>(arguments.x),
+                             .q = static_cast<u8*>(arguments.q),
+                             .scale = static_cast<u8*>(arguments.scale),
+                             .last_half = halves - 1,
+                             .rounding = {arguments.rule, arguments.format}};
+  quantize_dense<kThreads><<<ceil_div(halves, kThreads), kThreads, 0, static_cast<Stream>(stream)>>>(problem);
+  return launch_status();
+}
+
 Path path_for(const QuantArguments& arguments) {
   if (arguments.x_is_f32) return Path::kAnyF32;
   const bool is_dense = arguments.k % 32 == 0 && (arguments.x_stride == arguments.k || arguments.m == 1);
@@ -200,6 +237,11 @@ int launch_quant_mx(const QuantArguments& arguments, int config, void* stream) {
   const u64 total_blocks = arguments.m * row_blocks;
   if (total_blocks == 0) return 0;
   const int index = config >= 0 ? config : choose_quant_shape(ULPGATE_TARGET_NAME, arguments);
+  if (path_for(arguments) == Path::kFlatFp4 && !arguments.shuffles_scales && total_blocks < 1 << 30) {
+    constexpr std::array kDense{launch_dense<kQuantShapes[0].dense_threads>,
+                                launch_dense<kQuantShapes[1].dense_threads>};
+    return kDense.at(index)(arguments, static_cast<u32>(2 * total_blocks), stream);
+  }
   const QuantShape& shape = kQuantShapes.at(index);
   const u64 grid = ceil_div<u64>(total_blocks * 4, shape.run * shape.rounds * shape.threads);
   const u64 padding_words = arguments.shuffles_scales ? Padding(arguments.m, row_blocks).words : 0;

@@ -14,9 +14,10 @@ struct QuantShape {
   int run;
   int rounds;
   int threads;
+  int dense_threads;  // for dense bf16 to MXFP4 with plain scales, where a thread always takes one run of 2
 };
 
-inline constexpr std::array<QuantShape, 2> kQuantShapes{{{"short", 2, 1, 128}, {"long", 2, 2, 256}}};
+inline constexpr std::array<QuantShape, 2> kQuantShapes{{{"short", 2, 1, 128, 448}, {"long", 2, 2, 256, 128}}};
 
 inline int choose_quant_shape(std::string_view target, const QuantArguments& arguments) {
   const std::string tuned = tuned_config_name(target, arguments);

@@ -92,6 +92,7 @@ __global__ void __launch_bounds__(kDirectWarps * 32, 1) direct_gemm(const __grid
   constexpr u32 kRowTiles = kTile.rows / 16;
   static_assert(kTokenTiles * kRowTiles <= kDirectWarps, "one warp adds up each fragment");
   __shared__ float4 partial[kDirectWarps][kRowTiles * kTokenTiles][32];
+  __shared__ uint4 parked[kRowTiles * kTokenTiles * 32];
   const u32 lane = threadIdx.x % 32;
   const u32 warp = threadIdx.x / 32;
   const u32 first_token = blockIdx.y * kTile.tokens;
@@ -127,8 +128,12 @@ __global__ void __launch_bounds__(kDirectWarps * 32, 1) direct_gemm(const __grid
 
   // A warp takes four half blocks at a time.
   if constexpr (kTile.is_lean) load(warp * 4);
-  const Output<kVariant> output(p, first_token + warp % kTokenTiles * 8,
-                                (first_tile + warp / kTokenTiles) * 16 + lane / 4 * 2);
+  Output<kVariant> output(p, first_token + warp % kTokenTiles * 8,
+                          (first_tile + warp / kTokenTiles) * 16 + lane / 4 * 2);
+  if constexpr (kTile.parks) {
+    if (warp < kRowTiles * kTokenTiles) output.park(parked[threadIdx.x]);
+    __syncwarp();
+  }
   if constexpr (kTile.is_lean) {
     ULPGATE_UNROLL for (auto& of_token : a) of_token.convert(p);
     // The test comes after the products, where it delays nothing. If it fails, they are made again.
@@ -151,17 +156,14 @@ __global__ void __launch_bounds__(kDirectWarps * 32, 1) direct_gemm(const __grid
     }
   }
 
-  // On the way through shared memory, a lane's rows become neighbours.
   ULPGATE_UNROLL for (u32 f = 0; f < kRowTiles * kTokenTiles; ++f) {
-    const float4 sum = sums[f / kTokenTiles][f % kTokenTiles];
-    float2* to = reinterpret_cast<float2*>(&partial[warp][f][lane / 8 * 4 + lane % 4]) + lane / 4 % 2;
-    to[0] = {sum.x, sum.y};
-    to[32] = {sum.z, sum.w};
+    store_as_neighbours(partial[warp][f], sums[f / kTokenTiles][f % kTokenTiles]);
   }
   __syncthreads();
   if (warp >= kRowTiles * kTokenTiles) return;
   float4 total[1] = {partial[0][warp][lane]};
   ULPGATE_UNROLL for (u32 w = 1; w < kDirectWarps; ++w) add(total[0], partial[w][warp][lane]);
+  if constexpr (kTile.parks) output.restore(parked[threadIdx.x]);
   output.write(total);
 }
 

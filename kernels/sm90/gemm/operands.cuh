@@ -43,6 +43,21 @@ ULPGATE_DEVICE u32 spare_zero_blocks(u32 factors, u32 scales, u32 first, u32 sec
   return factors;
 }
 
+ULPGATE_DEVICE u32 word_of(uint4 codes, u32 index) {
+  const u32 words[4] = {codes.x, codes.y, codes.z, codes.w};
+  return words[index];
+}
+
+// The factors for a lane's whole MX block of each of two rows. All lanes call it. Unless `is_inside()`, the codes are
+// zero and the scales are padding, which may hold anything.
+template <class IsInside>
+ULPGATE_DEVICE u32 chunk_factors(u32 scales, const uint4 (&codes)[2], IsInside is_inside) {
+  const u32 factors = weight_factors(scales);
+  if (__builtin_expect(!__any_sync(kAllLanes, has_infinite_factor(factors)), 1)) return factors;
+  const auto any_bits = [](uint4 words) { return words.x | words.y | words.z | words.w; };
+  return spare_zero_blocks(factors, is_inside() ? scales : 0, any_bits(codes[0]), any_bits(codes[1]));
+}
+
 // The weight operands of two k = 16 steps, from one word of codes for each of the lane's rows.
 struct WeightSteps {
   uint4 step[2];
@@ -83,6 +98,31 @@ ULPGATE_DEVICE uint4 clamp_magnitudes(uint4 x, u32 limit) {
   return {absmin2(x.x, limit), absmin2(x.y, limit), absmin2(x.z, limit), absmin2(x.w, limit)};
 }
 
+// For each half, four times the scale of a block with that largest magnitude, as bf16.
+ULPGATE_DEVICE u32 four_scales_of(const Problem& p, u32 amax) { return (amax + p.carry_pair) & both_halves(0x7F80); }
+
+// The same times 1.5 * 2^54. The least scale is 2^-127.
+ULPGATE_DEVICE u32 one_and_a_half_of(u32 four_scales) {
+  return __viaddmax_u16x2(four_scales, both_halves(0x1B40), both_halves(0x1B40 + 0x0100));
+}
+
+// As make_operands below, for a quad of lanes that each hold a word of two MX blocks. The rule must be a carry.
+template <GemmVariant kVariant>
+ULPGATE_DEVICE void make_quad_operands(const Problem& p, uint4 (&x)[2]) {
+  if constexpr (kVariant == kA16w4) {
+    ULPGATE_UNROLL for (uint4& word : x) word = raise(word);
+  } else {
+    const u32 first = absmax8(x[0]);
+    const u32 second = absmax8(x[1]);
+    u32 amax = absmax2(permute(first, second, 0x5410), permute(first, second, 0x7632));
+    ULPGATE_UNROLL for (int distance = 1; distance < 4; distance *= 2) amax =
+        absmax2(amax, __shfl_xor_sync(kAllLanes, amax, distance));
+    const u32 one_and_a_half = one_and_a_half_of(four_scales_of(p, amax));
+    x[0] = round_to_grid(raise(x[0]), splat_low(one_and_a_half));
+    x[1] = round_to_grid(raise(x[1]), splat_high(one_and_a_half));
+  }
+}
+
 // Turns bf16 activations of one MX block into operands, in place. kLanes neighbouring lanes share the block.
 // Without kAnyRule the rule must be even, rceil or ceil, which are a carry and no more.
 template <GemmVariant kVariant, bool kAnyRule, int kLanes, int kWords>
@@ -90,22 +130,20 @@ ULPGATE_DEVICE void make_operands(const Problem& p, uint4 (&x)[kWords]) {
   if constexpr (kVariant == kA16w4) {
     ULPGATE_UNROLL for (uint4& word : x) word = raise(word);
   } else {
-    constexpr u32 kExponents = both_halves(0x7F80);
     u32 amax = absmax8(x[0]);
     ULPGATE_UNROLL for (int i = 1; i < kWords; ++i) amax = absmax2(amax, absmax8(x[i]));
     if constexpr (kLanes == 2) amax = absmax2(amax, __shfl_xor_sync(kAllLanes, amax, 1));
     amax = absmax2(splat_low(amax), splat_high(amax));
 
-    u32 four_scales = (amax + p.carry_pair) & kExponents;  // as bf16
+    u32 four_scales = four_scales_of(p, amax);
     if constexpr (kAnyRule) {
       // `nearest` takes anything above 2^-125 to 2^-124 at least. `floor` leaves values above 6 scales.
-      const u32 lifted = __vminu2((amax + both_halves(0x7F)) & kExponents, both_halves(0x0180));
+      const u32 lifted = __vminu2((amax + both_halves(0x7F)) & both_halves(0x7F80), both_halves(0x0180));
       if (p.rounding.lift != 0) four_scales = __vmaxu2(four_scales, lifted);
       const u32 six_scales = __vmaxu2(four_scales, both_halves(0x0100)) + both_halves(0x40);
       ULPGATE_UNROLL for (uint4& word : x) word = clamp_magnitudes(word, six_scales);
     }
-    // Times 1.5 * 2^54. The least scale is 2^-127.
-    const u32 one_and_a_half = __viaddmax_u16x2(four_scales, both_halves(0x1B40), both_halves(0x1B40 + 0x0100));
+    const u32 one_and_a_half = one_and_a_half_of(four_scales);
     ULPGATE_UNROLL for (uint4& word : x) word = round_to_grid(raise(word), one_and_a_half);
   }
 }

@@ -26,6 +26,14 @@ __device__ __noinline__ void write_carefully(const Problem& p, u32 first_token, 
   }
 }
 
+// For a fragment whose lanes hold rows `lane / 4` and 8 on. Read back from `to[lane]`, a lane's rows are neighbours.
+ULPGATE_DEVICE void store_as_neighbours(float4 (&to)[32], float4 sums) {
+  const u32 lane = threadIdx.x % 32;
+  float2* halves = reinterpret_cast<float2*>(&to[lane / 8 * 4 + lane % 4]) + lane / 4 % 2;
+  halves[0] = {sums.x, sums.y};
+  halves[32] = {sums.z, sums.w};
+}
+
 // Where a lane's part of a run of fragments goes; fragment t starts 8 * t tokens on. It is set up while loads are
 // in flight, so that little is left to do after the products.
 template <GemmVariant kVariant>
@@ -38,6 +46,17 @@ class Output {
     tokens_left_ = row < p.n && p.stores_pairs != 0 ? static_cast<int>(p.last_token + 1 - token_) : 0;
     probe_ = p.stores_pairs != 0 ? 0 : both_halves(0x7FFF);
     asm volatile("" : "+l"(first_), "+r"(tokens_left_), "+r"(probe_));
+  }
+
+  // ptxas would put off the constructor's work until `write`. A trip through shared memory keeps it where it is.
+  ULPGATE_DEVICE void park(uint4& place) const {
+    const auto address = reinterpret_cast<u64>(first_);
+    place = {static_cast<u32>(address), static_cast<u32>(address >> 32), static_cast<u32>(tokens_left_), probe_};
+  }
+  ULPGATE_DEVICE void restore(const uint4& place) {
+    first_ = reinterpret_cast<u8*>(u64{place.y} << 32 | place.x);
+    tokens_left_ = static_cast<int>(place.z);
+    probe_ = place.w;
   }
 
   template <int kFragments>

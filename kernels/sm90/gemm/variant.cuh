@@ -5,7 +5,8 @@
 #include <utility>
 
 #include "kernels/sm90/gemm/direct.cuh"
-#include "kernels/sm90/gemm/tiled.cuh"
+#include "kernels/sm90/gemm/streamed.cuh"
+#include "kernels/sm90/gemm/tiled/kernel.cuh"
 #include "kernels/sm90/gemm/variant.hpp"
 
 namespace ulpgate::kernels::sm90 {
@@ -28,6 +29,34 @@ cudaError_t launch_direct(Problem p, cudaStream_t stream) {
 }
 
 template <GemmVariant kVariant, int kShape>
+cudaError_t launch_streamed(Problem p, cudaStream_t stream) {
+  constexpr u32 kRounds = kStreamedRounds[kShape];
+  using Layout = StreamedLayout<kVariant, kRounds>;
+  const auto kernel = streamed_gemm<kVariant, kRounds>;
+  WeightMaps maps{};
+  cudaError_t status =
+      StreamedWarp<kVariant, kRounds>::kCopies ? CopiedWeights<kVariant, 4>::encode_maps(p, maps) : cudaSuccess;
+  if (status == cudaSuccess)
+    status = cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, sizeof(Layout));
+  if (status != cudaSuccess) return status;
+  kernel<<<grid_for(p, 16, 64), kStreamedWarps * 32, sizeof(Layout), stream>>>(p, maps);
+  return cudaGetLastError();
+}
+
+template <GemmVariant kVariant>
+cudaError_t launch_first_pass(const Problem& p, u32 tile_tokens, cudaStream_t stream) {
+  const auto kernel =
+      p.rule_is_carry != 0 ? make_all_operands<kVariant, false> : make_all_operands<kVariant, quantizes_a(kVariant)>;
+  // So that an SM need not drain before it can take a block of the second pass.
+  const cudaError_t status =
+      cudaFuncSetAttribute(kernel, cudaFuncAttributePreferredSharedMemoryCarveout, cudaSharedmemCarveoutMaxShared);
+  if (status != cudaSuccess) return status;
+  const dim3 grid{ceil_div(p.chunks, kOperandWarps), tile_tokens / 8, p.last_token / tile_tokens + 1};
+  kernel<<<grid, kOperandWarps * 32, 0, stream>>>(p);
+  return cudaGetLastError();
+}
+
+template <GemmVariant kVariant, int kShape>
 cudaError_t launch_tiled(Problem p, cudaStream_t stream) {
   using Layout = TiledLayout<kVariant, kShape>;
   // The same for every count of splits, so that launches from several threads agree on the attribute.
@@ -37,39 +66,41 @@ cudaError_t launch_tiled(Problem p, cudaStream_t stream) {
     return static_cast<int>(bytes);
   }();
   static_assert(kMostBytes <= 227 * 1024, "more shared memory than a block can have");
+  p.owned_warps = ceil_div(Layout::Teams::kOwners, p.splits);
+  p.owned_inverse = 0x10000 / p.owned_warps + 1;
+
   const auto kernel = tiled_gemm<kVariant, kShape>;
   TiledMaps maps{};
   cudaError_t status = Layout::encode_maps(p, maps);
   if (status == cudaSuccess)
     status = cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, kMostBytes);
+  if (status == cudaSuccess && !Layout::kIsFused) status = launch_first_pass<kVariant>(p, Layout::kTile.tokens, stream);
   if (status != cudaSuccess) return status;
 
-  p.split_stages = p.scale_tiles / p.splits;
-  p.longer_splits = p.scale_tiles % p.splits;
-  p.owned_warps = ceil_div(Layout::kMultipliers, p.splits);
-  p.owned_inverse = 0x10000 / p.owned_warps + 1;
-  cudaLaunchAttribute cluster{};
-  cluster.id = cudaLaunchAttributeClusterDimension;
-  cluster.val.clusterDim = {1, 1, p.splits};
-  const cudaLaunchConfig_t launch{grid_for(p, Layout::kTile.tokens, Layout::kTile.rows),
-                                  Layout::kThreads,
-                                  Layout::bytes(p.splits),
-                                  stream,
-                                  &cluster,
-                                  p.splits > 1 ? 1U : 0U};
+  std::array<cudaLaunchAttribute, 2> attributes{};
+  attributes[0].id = cudaLaunchAttributeProgrammaticStreamSerialization;  // behind the first pass, and nothing else
+  attributes[0].val.programmaticStreamSerializationAllowed = Layout::kIsFused ? 0 : 1;
+  attributes[1].id = cudaLaunchAttributeClusterDimension;
+  attributes[1].val.clusterDim = {Layout::kSharers, 1, p.splits};
+  dim3 grid = grid_for(p, Layout::kTile.tokens, Layout::kTile.rows * Layout::kSharers);
+  grid.x *= Layout::kSharers;
+  const cudaLaunchConfig_t launch{grid,   Layout::kWarps * 32, Layout::bytes(p.splits),
+                                  stream, attributes.data(),   p.splits * Layout::kSharers > 1 ? 2U : 1U};
   return cudaLaunchKernelEx(&launch, kernel, p, maps);
 }
 
-template <GemmVariant kVariant, int... kDirect, int... kTiled>
+template <GemmVariant kVariant, int... kDirect, int... kStreamed, int... kTiled>
 auto launcher_for(const GemmConfig& config, std::integer_sequence<int, kDirect...> /*direct*/,
+                  std::integer_sequence<int, kStreamed...> /*streamed*/,
                   std::integer_sequence<int, kTiled...> /*tiled*/) {
   if (config.method == GemmMethod::kSimple) return &launch_simple<kVariant>;
   if (config.method == GemmMethod::kDirect) return std::array{&launch_direct<kVariant, kDirect>...}.at(config.shape);
-  return std::array{&launch_tiled<kVariant, kTiled>...}.at(config.shape);
+  if (config.method == GemmMethod::kTiled) return std::array{&launch_tiled<kVariant, kTiled>...}.at(config.shape);
+  return std::array{&launch_streamed<kVariant, kStreamed>...}.at(config.shape);
 }
 
 // For `count` tokens from `first` on.
-inline Problem problem_of(const GemmArguments& arguments, int64_t first, int64_t count, u32 splits) {
+inline Problem problem_of(const GemmArguments& arguments, int64_t first, int64_t count, const GemmConfig& config) {
   const int64_t blocks = arguments.k / 32;
   const int64_t c_stride_bytes = arguments.c_stride * (arguments.c_is_f32 ? 4 : 2);
   const bool pairs_align = is_aligned(arguments.c, 4) && c_stride_bytes % 4 == 0 && arguments.n % 2 == 0;
@@ -85,24 +116,30 @@ inline Problem problem_of(const GemmArguments& arguments, int64_t first, int64_t
   p.n = arguments.n;
   p.last_tile = p.n / 16 - 1;
   p.blocks = blocks;
-  p.scale_tiles = ceil_div(p.blocks, kStageBlocks);
+  p.scale_tiles = ceil_div(p.blocks, 8U);
+  p.chunks = ceil_div(p.blocks, 4U);
   p.rounding = {arguments.rule, CodeFormat::kE2m1};
   p.carry_pair = both_halves(p.rounding.carry >> 16);
   p.rule_is_carry = static_cast<u32>(is_carry(arguments.rule));
   p.c_is_f32 = static_cast<u32>(arguments.c_is_f32);
   p.stores_pairs = static_cast<u32>(!arguments.c_is_f32 && pairs_align && c_stride_bytes < int64_t{1} << 32);
-  p.splits = splits;
+  p.splits = config.splits;
+  p.split_chunks = p.chunks / p.splits;
+  p.longer_splits = p.chunks % p.splits;
+  p.operands = static_cast<u8*>(arguments.workspace);
+  p.mailboxes = static_cast<u8*>(arguments.state);
   return p;
 }
 
 template <GemmVariant kVariant>
 int launch_gemm_variant(const GemmArguments& arguments, const GemmConfig& config, void* stream) {
   const auto launch = launcher_for<kVariant>(config, std::make_integer_sequence<int, kDirectShapes.size()>(),
+                                             std::make_integer_sequence<int, kStreamedRounds.size()>(),
                                              std::make_integer_sequence<int, kTiledShapes.size()>());
-  const int64_t most_tokens = int64_t{65535} * config.tile().tokens;  // the limit of a grid's y
+  const int64_t most_tokens = config.tokens_at_once(arguments);
   cudaError_t status = cudaSuccess;
   for (int64_t first = 0; first < arguments.m && status == cudaSuccess; first += most_tokens) {
-    status = launch(problem_of(arguments, first, std::min(arguments.m - first, most_tokens), config.splits),
+    status = launch(problem_of(arguments, first, std::min(arguments.m - first, most_tokens), config),
                     static_cast<cudaStream_t>(stream));
   }
   return status;

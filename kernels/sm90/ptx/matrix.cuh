@@ -27,32 +27,34 @@ ULPGATE_DEVICE u64 slab_descriptor(u32 address) {
   return (address & 0x3FFFF) >> 4 | u64{1} << 16 | u64{kGroupBytes / 16} << 32 | u64{1} << 62;
 }
 
-// One k = 16 step for a warpgroup's 64 rows, and 16, 32 or 64 tokens.
-ULPGATE_DEVICE void wgmma(float4 (&c)[2], uint4 w, u64 slab) {
-  asm volatile(
-      "wgmma.mma_async.sync.aligned.m64n16k16.f32.bf16.bf16 {%0, %1, %2, %3, %4, %5, %6, %7}, {%8, %9, %10, "
-      "%11}, %12, 1, 1, 1, 0;"
-      : ULPGATE_FRAGMENT(c[0]), ULPGATE_FRAGMENT(c[1])
-      : "r"(w.x), "r"(w.y), "r"(w.z), "r"(w.w), "l"(slab));
-}
-
-ULPGATE_DEVICE void wgmma(float4 (&c)[4], uint4 w, u64 slab) {
-  asm volatile(
-      "wgmma.mma_async.sync.aligned.m64n32k16.f32.bf16.bf16 {%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, "
-      "%12, %13, %14, %15}, {%16, %17, %18, %19}, %20, 1, 1, 1, 0;"
-      : ULPGATE_FRAGMENT(c[0]), ULPGATE_FRAGMENT(c[1]), ULPGATE_FRAGMENT(c[2]), ULPGATE_FRAGMENT(c[3])
-      : "r"(w.x), "r"(w.y), "r"(w.z), "r"(w.w), "l"(slab));
-}
-
-ULPGATE_DEVICE void wgmma(float4 (&c)[8], uint4 w, u64 slab) {
-  asm volatile(
-      "wgmma.mma_async.sync.aligned.m64n64k16.f32.bf16.bf16 {%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, "
-      "%12, %13, %14, %15, %16, %17, %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31}, "
-      "{%32, %33, %34, %35}, %36, 1, 1, 1, 0;"
-      : ULPGATE_FRAGMENT(c[0]), ULPGATE_FRAGMENT(c[1]), ULPGATE_FRAGMENT(c[2]), ULPGATE_FRAGMENT(c[3]),
-        ULPGATE_FRAGMENT(c[4]), ULPGATE_FRAGMENT(c[5]), ULPGATE_FRAGMENT(c[6]), ULPGATE_FRAGMENT(c[7])
-      : "r"(w.x), "r"(w.y), "r"(w.z), "r"(w.w), "l"(slab));
-}
+// One k = 16 step for a warpgroup's 64 rows, and 8 tokens for each fragment.
+// The sums are the statement's first operands, so the numbers of the rest depend on the width.
+#define ULPGATE_WGMMA(tokens, sums, rest, ...)                                                                     \
+  ULPGATE_DEVICE void wgmma(float4(&c)[(tokens) / 8], uint4 w, u64 slab) {                                         \
+    asm volatile("wgmma.mma_async.sync.aligned.m64n" #tokens "k16.f32.bf16.bf16 {" sums "}, " rest ", 1, 1, 1, 0;" \
+                 : __VA_ARGS__                                                                                     \
+                 : "r"(w.x), "r"(w.y), "r"(w.z), "r"(w.w), "l"(slab));                                             \
+  }
+#define ULPGATE_TWO(i) ULPGATE_FRAGMENT(c[i]), ULPGATE_FRAGMENT(c[(i) + 1])
+#define ULPGATE_FOUR(i) ULPGATE_TWO(i), ULPGATE_TWO((i) + 2)
+#define ULPGATE_FIRST_8 "%0,%1,%2,%3,%4,%5,%6,%7"
+#define ULPGATE_FIRST_16 ULPGATE_FIRST_8 ",%8,%9,%10,%11,%12,%13,%14,%15"
+#define ULPGATE_FIRST_32 ULPGATE_FIRST_16 ",%16,%17,%18,%19,%20,%21,%22,%23,%24,%25,%26,%27,%28,%29,%30,%31"
+#define ULPGATE_FIRST_48 ULPGATE_FIRST_32 ",%32,%33,%34,%35,%36,%37,%38,%39,%40,%41,%42,%43,%44,%45,%46,%47"
+#define ULPGATE_FIRST_64 ULPGATE_FIRST_48 ",%48,%49,%50,%51,%52,%53,%54,%55,%56,%57,%58,%59,%60,%61,%62,%63"
+ULPGATE_WGMMA(16, ULPGATE_FIRST_8, "{%8,%9,%10,%11}, %12", ULPGATE_TWO(0))
+ULPGATE_WGMMA(32, ULPGATE_FIRST_16, "{%16,%17,%18,%19}, %20", ULPGATE_FOUR(0))
+ULPGATE_WGMMA(64, ULPGATE_FIRST_32, "{%32,%33,%34,%35}, %36", ULPGATE_FOUR(0), ULPGATE_FOUR(4))
+ULPGATE_WGMMA(128, ULPGATE_FIRST_64, "{%64,%65,%66,%67}, %68", ULPGATE_FOUR(0), ULPGATE_FOUR(4), ULPGATE_FOUR(8),
+              ULPGATE_FOUR(12))
+#undef ULPGATE_FIRST_8
+#undef ULPGATE_FIRST_16
+#undef ULPGATE_FIRST_32
+#undef ULPGATE_FIRST_48
+#undef ULPGATE_FIRST_64
+#undef ULPGATE_FOUR
+#undef ULPGATE_TWO
+#undef ULPGATE_WGMMA
 
 ULPGATE_DEVICE void wgmma_fence() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
 ULPGATE_DEVICE void wgmma_commit() { asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory"); }

@@ -30,6 +30,8 @@ ULPGATE_DEVICE u32 load1(const void* from) {
   return r;
 }
 
+ULPGATE_DEVICE void prefetch_to_l2(const void* line) { asm volatile("prefetch.global.L2 [%0];" ::"l"(line)); }
+
 // Predicated, so that a run of these has no branch.
 ULPGATE_DEVICE void store4_if(bool wanted, void* to, u32 value) {
   asm volatile("{.reg .pred p; setp.ne.u32 p, %2, 0; @p st.global.u32 [%0], %1;}" ::"l"(to), "r"(value),
@@ -37,7 +39,65 @@ ULPGATE_DEVICE void store4_if(bool wanted, void* to, u32 value) {
                : "memory");
 }
 
+// Between blocks, with no order among them.
+ULPGATE_DEVICE void store_relaxed(uint4* to, uint4 v) {
+  asm volatile("st.relaxed.gpu.global.v4.u32 [%0], {%1, %2, %3, %4};" ::"l"(to), "r"(v.x), "r"(v.y), "r"(v.z), "r"(v.w)
+               : "memory");
+}
+ULPGATE_DEVICE uint4 load_relaxed_or(uint4 v, bool wanted, const uint4* from) {
+  asm volatile("{.reg .pred p; setp.ne.u32 p, %5, 0; @p ld.relaxed.gpu.global.v4.u32 {%0, %1, %2, %3}, [%4];}"
+               : "+r"(v.x), "+r"(v.y), "+r"(v.z), "+r"(v.w)
+               : "l"(from), "r"(wanted ? 1 : 0)
+               : "memory");
+  return v;
+}
+// Counts up to `last`, and then back to zero. Returns the count before.
+ULPGATE_DEVICE u32 count_around(void* counter, u32 last) {
+  asm volatile("atom.relaxed.gpu.global.inc.u32 %0, [%1], %0;" : "+r"(last) : "l"(counter) : "memory");
+  return last;
+}
+
 ULPGATE_DEVICE u32 shared_address(const void* pointer) { return static_cast<u32>(__cvta_generic_to_shared(pointer)); }
+
+// From shared memory, and predicated.
+ULPGATE_DEVICE void read16_if(bool wanted, u32 address, uint4& v) {
+  asm volatile("{.reg .pred p; setp.ne.u32 p, %5, 0; @p ld.shared.v4.u32 {%0, %1, %2, %3}, [%4];}"
+               : "+r"(v.x), "+r"(v.y), "+r"(v.z), "+r"(v.w)
+               : "r"(address), "r"(wanted ? 1 : 0)
+               : "memory");
+}
+ULPGATE_DEVICE void read1_if(bool wanted, u32 address, u32& value) {
+  asm volatile("{.reg .pred p; setp.ne.u32 p, %2, 0; @p ld.shared.u8 %0, [%1];}"
+               : "+r"(value)
+               : "r"(address), "r"(wanted ? 1 : 0)
+               : "memory");
+}
+
+// Hides how a value was made, so that the compiler does not make it anew at each use.
+ULPGATE_DEVICE u32 kept(u32 value) {
+  asm volatile("" : "+r"(value));
+  return value;
+}
+
+ULPGATE_DEVICE const u8* kept(const u8* pointer) {
+  asm volatile("" : "+l"(pointer));
+  return pointer;
+}
+
+template <class Layout>
+struct WarpAndShared {
+  u32 warp;
+  Layout* shared;
+};
+
+// The warp's number and the dynamic shared memory, through one shuffle. So ptxas knows the first to be the same in all
+// lanes, and does not make the second anew from a slow special register at each use.
+template <class Layout>
+ULPGATE_DEVICE WarpAndShared<Layout> warp_and_shared() {
+  extern __shared__ __align__(1024) u8 dynamic_bytes[];
+  const u32 both = __shfl_sync(kAllLanes, shared_address(dynamic_bytes) + threadIdx.x / 32, 0);
+  return {both % 32, static_cast<Layout*>(__cvta_shared_to_generic(both / 1024 * 1024))};
+}
 
 // Four 8 by 8 matrices of 16-bit items. Each quad supplies a row of each; lane i gives the address of row i.
 ULPGATE_DEVICE void store_matrices(u32 address, uint4 words) {

@@ -42,6 +42,13 @@ struct Barrier {
   ULPGATE_DEVICE void arrive_expecting(u32 bytes) const {
     asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(address), "r"(bytes) : "memory");
   }
+  ULPGATE_DEVICE bool has_passed(u32 parity) const {
+    asm volatile("{.reg .pred p; mbarrier.test_wait.parity.shared::cta.b64 p, [%1], %0; selp.u32 %0, 1, 0, p;}"
+                 : "+r"(parity)
+                 : "r"(address)
+                 : "memory");
+    return parity != 0;
+  }
   // Until the phase of this parity is complete. The barrier must not be a whole phase behind it.
   ULPGATE_DEVICE void wait(u32 parity) const {
     asm volatile(
@@ -78,6 +85,10 @@ ULPGATE_DEVICE void cluster_wait() { asm volatile("barrier.cluster.wait.aligned;
 // Between ordinary stores to shared memory and the matrix units' reads of it.
 ULPGATE_DEVICE void publish_to_matrix_units() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
 
+// Between two kernels of a call, where the second may start early. It must wait before it reads the first's results.
+ULPGATE_DEVICE void start_next_kernel() { asm volatile("griddepcontrol.launch_dependents;"); }
+ULPGATE_DEVICE void wait_for_last_kernel() { asm volatile("griddepcontrol.wait;" ::: "memory"); }
+
 // The same place in the shared memory of block `peer` of the cluster.
 ULPGATE_DEVICE u32 in_peer(u32 address, u32 peer) {
   asm("mapa.shared::cluster.u32 %0, %0, %1;" : "+r"(address) : "r"(peer));
@@ -90,6 +101,14 @@ ULPGATE_DEVICE void store_to_peer(u32 address, float4 value, Barrier done) {
       "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.f32 [%0], {%2, %3, %4, %5}, [%1];" ::"r"(address),
       "r"(done.address), "f"(value.x), "f"(value.y), "f"(value.z), "f"(value.w)
       : "memory");
+}
+
+// From this block's shared memory to the same place in a peer's, by the copy engine. `done` is likewise the peer's.
+ULPGATE_DEVICE void copy_to_peer(u32 peer, u32 address, u32 bytes, Barrier done) {
+  asm volatile("cp.async.bulk.shared::cluster.shared::cta.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::"r"(
+                   in_peer(address, peer)),
+               "r"(address), "r"(bytes), "r"(in_peer(done.address, peer))
+               : "memory");
 }
 
 }  // namespace ulpgate::kernels::sm90

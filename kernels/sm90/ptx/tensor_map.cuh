@@ -37,6 +37,13 @@ ULPGATE_DEVICE void prefetch_map(const CUtensorMap& map) {
   asm volatile("prefetch.tensormap [%0];" ::"l"(&map) : "memory");
 }
 
+// With no map. All three are multiples of 16.
+ULPGATE_DEVICE void load_bytes(u32 to, const void* from, u32 bytes, Barrier done) {
+  asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::"r"(to),
+               "l"(from), "r"(bytes), "r"(done.address)
+               : "memory");
+}
+
 // `x` counts 8 bytes.
 ULPGATE_DEVICE void load_box(u32 to, const CUtensorMap& map, u32 x, u32 y, u32 z, Barrier done) {
   asm volatile(

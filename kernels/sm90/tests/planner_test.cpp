@@ -12,11 +12,34 @@ namespace {
 GemmArguments dense(int64_t m, int64_t n, int64_t k) { return {.m = m, .n = n, .k = k, .a_stride = k, .c_stride = n}; }
 std::string choice(const GemmArguments& arguments) { return choose_gemm_config(arguments, 132).name(); }
 
-TEST(Planner, ChoosesTheMeasuredBestForTheContestsLongShapes) {
-  EXPECT_EQ(choice(dense(16, 2112, 7168)), "tiled_16x128_k6");
-  EXPECT_EQ(choice(dense(64, 7168, 2048)), "tiled_64x128_k2");
-  EXPECT_EQ(choice(dense(256, 3072, 1536)), "tiled_64x192_k2");
+TEST(Planner, ChoosesTheMeasuredBest) {
   EXPECT_EQ(choice(dense(32, 2880, 512)), "direct_16x48");
+  EXPECT_EQ(choice(dense(16, 2112, 7168)), "streamed_16x64_k4");
+  EXPECT_EQ(choice(dense(32, 7168, 2048)), "tiled_32x128_k2");
+  EXPECT_EQ(choice(dense(2048, 5120, 2880)), "twopass_128x128_k1");
+}
+
+TEST(Planner, AsksOnlyForTheMemoryThatAConfigUses) {
+  const GemmArguments few = dense(16, 2112, 7168);
+  EXPECT_EQ(choose_gemm_config(few, 132).workspace_bytes(few), 0);
+  EXPECT_EQ(choose_gemm_config(few, 132).state_bytes(few), 33 * 8 * kMailboxBytes);
+
+  const GemmArguments many = dense(2000, 5120, 2880);
+  const GemmConfig config = choose_gemm_config(many, 132);
+  EXPECT_EQ(config.workspace_bytes(many), 2048 * 2944 * 2);
+  EXPECT_EQ(config.state_bytes(many), 0);
+  // More tokens take turns in the same workspace.
+  const GemmArguments most = dense(1 << 30, 5120, 4096);
+  EXPECT_EQ(config.tokens_at_once(most), 8192);
+  EXPECT_EQ(config.workspace_bytes(most), 64 << 20);
+}
+
+TEST(Planner, NoConfigMakesMorePartialSumsThanTheProfileAllows) {
+  for (const GemmConfig& config : gemm_configs()) {
+    if (config.method == GemmMethod::kSimple || config.method == GemmMethod::kDirect) continue;
+    const int teams = config.method == GemmMethod::kTiled ? kTiledShapes.at(config.shape).teams : 4;
+    EXPECT_LE(teams * config.splits, 16) << config.name();
+  }
 }
 
 TEST(Planner, FallsBackOnlyAsFarAsItMust) {
