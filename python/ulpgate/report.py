@@ -23,7 +23,7 @@ class Check:
 
     kernel: str
     case: str
-    outcome: str  # "passed", "failed" or "skipped"
+    outcome: str  # "passed", "failed", "skipped" or "known"
     count: int
     text: str  # how sharp a pass was, why it was skipped, or all about the failure
     kind: str = ""  # of a failure, such as "bound"
@@ -50,7 +50,8 @@ class Check:
         subject = f"{self.kernel}  {self.case}".lstrip()
         if self.outcome == "failed":
             return f"FAIL  {subject}\n{textwrap.indent(self.text.rstrip(), '      ')}"
-        return f"{self.outcome[:4]}  {subject}  ({self.text})"
+        word = {"passed": "pass", "skipped": "skip"}.get(self.outcome, self.outcome)
+        return f"{word}  {subject}  ({self.text})"
 
 
 class Report:
