@@ -9,7 +9,7 @@ target_link_libraries(planted_host PRIVATE ulpgate_fault_catalogue)
 target_compile_options(planted_host PRIVATE -O3 -fno-trapping-math -fno-sanitize=all)
 
 if(ULPGATE_HAS_HIP)
-  ulpgate_module(planted_gpu ${ULPGATE_SUPPORT_DIR} gpu_kernels.hip)
+  ulpgate_module(planted_gpu ${ULPGATE_SUPPORT_DIR} gpu/plugin.hip)
   ulpgate_uses_hip(planted_gpu)
   target_link_libraries(planted_gpu PRIVATE ulpgate_fault_catalogue)
 endif()

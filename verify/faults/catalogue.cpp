@@ -189,7 +189,7 @@ void add_valid_variants(std::vector<Planted>& all) {
   const Base quant{"quant",
                    "scheme in mx,tensor; format any; rule any; rounding any; scales any; x_dtype any; arith any"};
   const Base gemm{"gemm", "variant any; rule any; rounding any; out any"};
-  const Base fp4_gemm = Base{"gemm", "variant != a16w4; rule any; rounding any; out any"};
+  const Base fp4_gemm{"gemm", "variant != a16w4; rule any; rounding any; out any"};
   const Base mla{"mla", "q_dtype any; kv_dtype any; causal any; sm_scale any; lse any; queries any"};
   const Base merge{"mla", "mode == merge; lse any"};
   const Base any_moe{"moe",

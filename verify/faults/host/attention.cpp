@@ -16,7 +16,8 @@ Part merge_at_once(const Job& job, std::span<const Part> parts) {
   float top = -kInfinity;
   for (const Part& part : parts) top = std::max(top, part.lse);
   Part merged;
-  if (top == -kInfinity && !(job.has(Fault::kMergesEmptyIntoNan) && parts.size() > 1)) return merged;
+  const bool is_guarded = !job.has(Fault::kMergesEmptyIntoNan) || parts.size() <= 1;
+  if (top == -kInfinity && is_guarded) return merged;
   float total = 0;
   for (const Part& part : parts) {
     const float weight =
@@ -155,7 +156,7 @@ class Decoder {
     Part part;
     float top = job_.has(Fault::kMaximumFromZero) ? 0 : -kInfinity;
     float total = 0;
-    for (size_t j = tokens_; job_.has(Fault::kReadsWholePage) && j < padded(tokens_, page_size_) * size_t{1}; ++j)
+    for (int64_t j = tokens_; job_.has(Fault::kReadsWholePage) && j < padded(tokens_, page_size_); ++j)
       top = std::fmax(top, scores_[j]);
     std::vector<float> weights;
     for (int64_t first = begin; first < end; first += method.tile) {

@@ -26,7 +26,7 @@ void quantize_tensor(const Job& job) {
   const int64_t k = x.shape[1];
   const int64_t count = x.shape[0] * k;
   const auto element = [&](int64_t i) { return item(x, i / k * x.strides[0] + i % k); };
-  // Whole vectors of 8, where there is one.
+  // The fault lies in a path for large tensors, which loads whole vectors of 8.
   const int64_t scanned = job.has(Fault::kAmaxMissesTail) && count >= 4096 ? count / 8 * 8 : count;
   uint32_t largest = 0;
   for (int64_t i = 0; i < scanned; ++i) largest = std::max(largest, magnitude_bits(element(i)));
@@ -120,7 +120,7 @@ int run_cast(const Job& job) {
   const Ties ties = ties_of(job);
   const bool saturates = job.is("saturate", "1");
   for (const ulpgate_tensor& output : std::span(job.call->tensors, job.call->tensor_count).subspan(1)) {
-    for (int64_t i = 0; i < count && job.is("mode", "encode"); ++i) {
+    for (int64_t i = 0; i < count; ++i) {
       const uint32_t code = format_of(output).code(item(input, i), ties, saturates);
       if (output.format == ULPGATE_BF16) {
         static_cast<uint16_t*>(output.data)[i] = code;
