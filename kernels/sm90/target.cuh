@@ -1,6 +1,7 @@
 // sm90's part of kernels/common/target.cuh.
 #pragma once
 
+#include "kernels/sm90/ptx/approximate.cuh"
 #include "kernels/sm90/ptx/convert.cuh"
 #include "kernels/sm90/ptx/memory.cuh"
 

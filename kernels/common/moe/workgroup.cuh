@@ -15,14 +15,6 @@ ULPGATE_DEVICE int count_bits(u32 bits) { return __builtin_popcount(bits); }
 ULPGATE_DEVICE void await_previous_kernel() {}
 #else
 ULPGATE_DEVICE int shuffle(int value, int lane) { return __shfl_sync(0xFFFFFFFF, value, lane); }
-ULPGATE_DEVICE float fast_exp2(float x) {
-  asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
-  return x;
-}
-ULPGATE_DEVICE float fast_reciprocal(float x) {
-  asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x));
-  return x;
-}
 ULPGATE_DEVICE int count_bits(u32 bits) { return __popc(bits); }
 // A kernel that was launched to overlap the one before it touches no memory until this returns.
 ULPGATE_DEVICE void await_previous_kernel() { asm volatile("griddepcontrol.wait;" ::: "memory"); }

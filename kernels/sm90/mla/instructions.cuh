@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kernels/common/mla/schedule.hpp"
+#include "kernels/sm90/ptx/approximate.cuh"
 #include "kernels/sm90/ptx/bf16x2.cuh"
 #include "kernels/sm90/ptx/matrix.cuh"
 #include "kernels/sm90/ptx/memory.cuh"
@@ -21,16 +22,6 @@ ULPGATE_DEVICE u32 word(uint4 x, int i) { return i == 0 ? x.x : i == 1 ? x.y : i
 ULPGATE_DEVICE float element(float4 x, int i) { return real(word(bits(x), i)); }
 ULPGATE_DEVICE float lane_xor(float x, int mask) { return __shfl_xor_sync(kAllLanes, x, mask); }
 ULPGATE_DEVICE bool any_lane(bool x) { return __any_sync(kAllLanes, static_cast<int>(x)) != 0; }
-
-ULPGATE_DEVICE float exp2_flushed(float x) {
-  asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
-  return x;
-}
-
-ULPGATE_DEVICE float reciprocal(float x) {
-  asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x));
-  return x;
-}
 
 ULPGATE_DEVICE u32 to_f16x2(float low, float high) {
   u32 pair = 0;
@@ -66,12 +57,6 @@ ULPGATE_DEVICE void mma_f16(float4& c, uint4 a, u32 b_low, u32 b_high) {
       : ULPGATE_WORDS_IN(a), "r"(b_low), "r"(b_high));
 }
 
-// Keeps an address from being computed again in a loop.
-ULPGATE_DEVICE u32 pinned(u32 x) {
-  asm volatile("" : "+r"(x));
-  return x;
-}
-
 // A warpgroup trades registers with the others. The kernel was launched with kLaunched for each thread.
 template <int kWanted, int kLaunched>
 ULPGATE_DEVICE void set_registers() {
@@ -82,6 +67,10 @@ ULPGATE_DEVICE void set_registers() {
 // An arrival for each thread, after all that it has read or written. racecheck cannot follow one for a whole warp.
 ULPGATE_DEVICE void release(Barrier barrier) {
   asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(barrier.address) : "memory");
+}
+
+ULPGATE_DEVICE void release(Barrier barrier, u32 arrivals) {
+  asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0], %1;" ::"r"(barrier.address), "r"(arrivals) : "memory");
 }
 
 // The first kBytes of the result.
@@ -95,9 +84,6 @@ ULPGATE_DEVICE uint4 read_shared(u32 at) {
   return r;
 }
 
-ULPGATE_DEVICE void write_shared(u32 at, u16 x) {
-  asm volatile("st.shared.b16 [%0], %1;" ::"r"(at), "h"(x) : "memory");
-}
 ULPGATE_DEVICE void write_shared(u32 at, u32 x) {
   asm volatile("st.shared.b32 [%0], %1;" ::"r"(at), "r"(x) : "memory");
 }

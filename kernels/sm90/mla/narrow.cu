@@ -14,14 +14,15 @@ namespace attention::narrow {
 // By four warps.
 template <KvFormat kFormat>
 ULPGATE_DEVICE void init_barriers(const Context& c) {
+  using L = Layout<kFormat>;
   if (!elect()) return;
-  ULPGATE_UNROLL for (int half = 0; half < 2; ++half) {
-    const int i = 4 * half + c.warp;
-    c.loaded()[i].init(kFormat == KvFormat::kMxfp4 ? 1 + 32 : 1);
-    c.emptied()[i].init(256);
-    c.scored()[i].init(256);
-    c.weighted()[i].init(128);
-    c.freed()[i].init(256);
+  ULPGATE_UNROLL for (u32 first = 0; first < L::kStages; first += 4) {
+    const auto tile = Tile<kFormat>::numbered(first + c.warp);
+    tile.barrier(L::kLoaded).init(L::kIsMxfp4 ? 1 + 32 + 256 : 1);
+    tile.barrier(L::kScored).init(256);
+    tile.barrier(L::kWeighted).init(128);
+    if (!L::kIsMxfp4) tile.barrier(L::kEmptied).init(256);
+    if (L::kIsMxfp4 && first < L::kSlots) release(tile.barrier(L::kLoaded), 256);  // the slots start free
   }
   c.turn()[c.warp].init(1);
   if (c.warp == 0) c.published().init(8);
@@ -35,51 +36,54 @@ ULPGATE_DEVICE void finish_set_up() {
   sync_if(true, kSetUpBarrier, 512);
 }
 
-template <KvFormat kFormat>
+template <KvFormat kFormat, bool kIsFp8Query>
 __global__ __launch_bounds__(kThreads, 1) void narrow_decode(const __grid_constant__ Arguments p) {
+  constexpr bool kIsMxfp4 = Layout<kFormat>::kIsMxfp4;
   extern __shared__ __align__(1024) u8 memory[];
-  Header& header = *reinterpret_cast<Header*>(memory);
+  Header& header = *static_cast<Header*>(__cvta_shared_to_generic(kBase));
   const int thread = static_cast<int>(threadIdx.x);
-  const int warp = __shfl_sync(kAllLanes, thread >> 5, 0);
   const Seat seat(p.schedule, blockIdx.x);
-  const auto role_from = [&](int first_warp) {
-    return Context{p, header, shared_address(memory), seat, warp - first_warp, thread & 31};
-  };
+  const Guess first_entry(p, seat, thread);
+  const int warp = __shfl_sync(kAllLanes, thread >> 5, 0);
+  const auto role_from = [&](int first_warp) { return Context{p, header, seat, warp - first_warp, thread & 31}; };
 
   // Each role starts with a trip to memory: for the likely first pages, the likely first queries, the schedule, and the
   // mail's status. No role waits for the score warps' trip.
   if (warp < 4) {
-    set_registers<56, kLaunchRegisters>();
+    set_registers<kIsMxfp4 ? 48 : 56, kLaunchRegisters>();
     const Context c = role_from(0);
-    Loader<kFormat> loader(c, guess_first_tile<kFormat>(p, seat, thread));
+    Loader<kFormat> loader(c);
+    loader.start(first_entry);
     sync_if(true, kSetUpBarrier, 512);
     loader.run();
-  } else if (warp < 12) {
+    return;
+  }
+  if (warp >= 20) {
+    set_registers<kIsMxfp4 ? 32 : 40, kLaunchRegisters>();
+    const Context c = role_from(20);
+    if (shared_address(memory) != kBase) __trap();
+    init_barriers<kFormat>(c);
+    if (thread == kThreads - 1 && p.mail_statuses != nullptr) read_mail_status(c);
+    if (thread == kThreads - 33) header.cache_scale = tensor_scale<kFormat>(p);
+    finish_set_up();
+    if (p.mail_statuses != nullptr) prepare_mail_for_next_call(c);
+    run_softmax<kFormat>(c);
+    return;
+  }
+  if (warp < 12) {
     const Context c = role_from(4);
-    const auto guess = RawQuery<kFormat>::guess(c);
-    set_registers<112, kLaunchRegisters>();
-    Scorer<kFormat> scorer(c);
-    const float cache_scale = tensor_scale<kFormat>(p);
-    sync_if(true, kScoreSetUpBarrier, 640);
-    scorer.run(guess);
-    merge_splits<kFormat>(c, 0, cache_scale);
-  } else if (warp < 20) {
+    const Item guess = guess_rows(c);
+    const QueryRows<kFormat, kIsFp8Query> query(c, guess);
+    set_registers<kIsMxfp4 ? 120 : 112, kLaunchRegisters>();
+    Scorer<kFormat, kIsFp8Query>(c).run(guess, query);
+  } else {
     const Context c = role_from(12);
     find_stretch(p, seat, 32 * c.warp + c.lane, 256, header.stretch, EagerLoad{});
     finish_set_up();
-    const float cache_scale = tensor_scale<kFormat>(p);
-    Accumulator<kFormat>(c).run(cache_scale);
+    Accumulator<kFormat>(c).run();
     c.published().arrive_for_warp();
-    merge_splits<kFormat>(c, 1, cache_scale);
-  } else {
-    set_registers<40, kLaunchRegisters>();
-    const Context c = role_from(20);
-    init_barriers<kFormat>(c);
-    if (thread == kThreads - 1 && p.schedule.may_split()) header.mail_status = *status_of_block(p);
-    finish_set_up();
-    if (p.schedule.may_split()) prepare_mail_for_next_call(c);
-    run_softmax<kFormat>(c);
   }
+  merge_splits<kFormat>(role_from(4));
 }
 
 }  // namespace attention::narrow
@@ -91,10 +95,11 @@ int launch_mla_narrow(const mla::DecodeArguments& arguments, const MlaPlan& plan
     void (*kernel)(Arguments);
     int bytes;
   };
-  const std::array<Variant, 3> variants{{{narrow_decode<kBf16>, Layout<kBf16>::kBytes},
-                                         {narrow_decode<kFp8>, Layout<kFp8>::kBytes},
-                                         {narrow_decode<kMxfp4>, Layout<kMxfp4>::kBytes}}};
-  const auto [kernel, bytes] = variants.at(static_cast<size_t>(arguments.format));
+  const std::array<Variant, 4> variants{{{narrow_decode<kBf16, false>, Layout<kBf16>::kBytes},
+                                         {narrow_decode<kFp8, false>, Layout<kFp8>::kBytes},
+                                         {narrow_decode<kMxfp4, false>, Layout<kMxfp4>::kBytes},
+                                         {narrow_decode<kFp8, true>, Layout<kFp8>::kBytes}}};
+  const auto [kernel, bytes] = variants.at(arguments.q_is_fp8 ? 3 : static_cast<size_t>(arguments.format));
   const cudaError_t status = cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, bytes);
   if (status != cudaSuccess) return status;
 
@@ -103,7 +108,9 @@ int launch_mla_narrow(const mla::DecodeArguments& arguments, const MlaPlan& plan
   const Arguments p{{arguments, plan.schedule},
                     static_cast<u32>(256 * likely_pages * arguments.page_size / plan.schedule.teams),
                     static_cast<u32>(ceil_div<int64_t>(int64_t{arguments.batch} << 16, plan.schedule.teams)),
-                    plan.in_flight};
+                    plan.in_flight,
+                    plan.guessed_tiles,
+                    mail_statuses(arguments.state, plan.schedule)};
   cudaLaunchAttribute cooperative{};
   cooperative.id = cudaLaunchAttributeCooperative;
   cooperative.val.cooperative = plan.schedule.may_split() ? 1 : 0;

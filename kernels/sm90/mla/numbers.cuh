@@ -31,10 +31,10 @@ ULPGATE_DEVICE float tensor_scale(const DecodeProblem& p) {
 
 // From a sum of products to a score, but for the factor that narrow_query gives.
 template <KvFormat kFormat>
-ULPGATE_DEVICE double score_scale(const DecodeProblem& p) {
+ULPGATE_DEVICE double score_scale(const DecodeProblem& p, bool q_is_fp8) {
   const double scale = static_cast<double>(p.log2_scale) * kValueUnit<kFormat>;
   if (kFormat != KvFormat::kFp8) return scale;
-  return scale * tensor_scale<kFormat>(p) * (p.q_is_fp8 ? __ldg(p.q_scale) : 1);
+  return scale * tensor_scale<kFormat>(p) * (q_is_fp8 ? __ldg(p.q_scale) : 1);
 }
 
 // From a row's sums of weighted values to its output. The tensor's scale comes last, since it may be tiny or huge.
@@ -44,7 +44,7 @@ struct Normalizer {
   float scale;
 
   ULPGATE_DEVICE Normalizer(float weight_sum, float cache_scale)
-      : inverse(weight_sum == 0 ? 0 : reciprocal(weight_sum) * (kValueUnit<kFormat> / kWeightScale<kFormat>)),
+      : inverse(weight_sum == 0 ? 0 : fast_reciprocal(weight_sum) * (kValueUnit<kFormat> / kWeightScale<kFormat>)),
         scale(cache_scale) {}
 
   ULPGATE_DEVICE float operator()(float sum) const {
@@ -58,11 +58,14 @@ ULPGATE_DEVICE float log_sum_exp(float reference, float weight_sum) { return (re
 // 2^31 of that one. Returns what undoes the move.
 template <int kVectors>
 ULPGATE_DEVICE float narrow_query(uint4 (&x)[kVectors]) {
-  u32 tops = 0;
-  ULPGATE_UNROLL for (int i = 0; i < 4 * kVectors; ++i) tops = __vmaxu2(tops, word(x[i / 4], i % 4) & 0x7F807F80);
-  const u32 exponent = __reduce_max_sync(kAllLanes, max(max(tops >> 23, (tops & 0xFFFF) >> 7), 15U));
-  const float scale = real((268 - exponent) << 23);
-  const auto narrow = [&](u32 pair) { return to_f16x2(low_value(pair) * scale, high_value(pair) * scale); };
+  u32 tops = both_halves(15 << 7);
+  ULPGATE_UNROLL for (const uint4& v : x) tops = absmax2(tops, absmax8(v));
+  const u32 exponent = __reduce_max_sync(kAllLanes, absmax2(splat_low(tops), splat_high(tops)) >> 7 & 0xFF);
+  const u32 scale = splat_low((268 - exponent) << 7);
+  const auto narrow = [&](u32 pair) {
+    pair = mul2(pair, scale);
+    return to_f16x2(low_value(pair), high_value(pair));
+  };
   ULPGATE_UNROLL for (uint4& v : x) v = {narrow(v.x), narrow(v.y), narrow(v.z), narrow(v.w)};
   return real((exponent - 14) << 23);
 }
@@ -76,14 +79,12 @@ ULPGATE_DEVICE uint4 pair_like_e2m1(uint4 x) {
 // One multiplier brings that to its value over kValueUnit for scale bytes up to 133. Larger ones need two.
 inline constexpr u32 kOneStepBias = 121;
 
-// True if any of four scale bytes is above 133.
-ULPGATE_DEVICE bool needs_two_steps(u32 bytes) {
-  return (((bytes & 0x7F7F7F7F) + 0x7A7A7A7A) & bytes & 0x80808080) != 0;
-}
+// These two take a scale byte in each half of the word.
+ULPGATE_DEVICE bool needs_two_steps(u32 pair) { return ((pair + both_halves(255 - 133)) & both_halves(256)) != 0; }
 
 template <bool kTwoSteps>
-ULPGATE_DEVICE u32 multiplier_of(u32 scale_byte) {
-  return kTwoSteps ? max(scale_byte << 7, 0x40U) : (scale_byte + kOneStepBias) << 7;
+ULPGATE_DEVICE u32 multipliers_of(u32 pair) {
+  return kTwoSteps ? __vmaxu2(pair << 7, both_halves(0x40)) : (pair + both_halves(kOneStepBias)) << 7;
 }
 
 // Eight e2m1 codes as bf16: word j holds values j and j + 4. `multiplier` is in both halves.

@@ -40,8 +40,11 @@ MlaPlan plan_mla(const mla::DecodeArguments& arguments, std::optional<mla::Confi
   if (is_wide) {
     plan.workspace_bytes = mla::Partials::bytes(plan.schedule);
   } else {
-    // Blocks of a team await the same tiles, so each must look further ahead to keep memory busy.
-    plan.in_flight = plan.schedule.groups.divisor > 1 && arguments.format == mla::KvFormat::kFp8 ? 4 : 2;
+    // A bf16 tile is twice as large as any other. Blocks of a team await the same tiles, so each must look further
+    // ahead.
+    const bool is_bf16 = arguments.format == mla::KvFormat::kBf16;
+    plan.in_flight = is_bf16 ? 2 : plan.schedule.groups.divisor > 1 ? 4 : 3;
+    plan.guessed_tiles = is_bf16 ? 1 : 2;
     plan.state_bytes = plan.schedule.may_split() ? plan.schedule.blocks() * kMailBytesPerBlock : 0;
   }
   return plan;

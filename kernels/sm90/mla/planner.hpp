@@ -18,7 +18,8 @@ const std::vector<mla::Config>& mla_configs();
 
 struct MlaPlan {
   mla::Schedule schedule;
-  int in_flight = 0;  // tiles; narrow only
+  int in_flight = 0;      // tiles; narrow only
+  int guessed_tiles = 0;  // likewise
   size_t workspace_bytes = 0;
   size_t state_bytes = 0;
 };

@@ -21,46 +21,55 @@ struct RunningRow {
     return top;
   }
 
-  // If any lane of the warp says so, all call mask_and_raise.
-  template <int kScores>
-  ULPGATE_DEVICE bool needs_care(const float (&scores)[kScores]) const {
-    return largest(scores) - reference > kLazyLog2 || visible < kTileTokens;
-  }
-
-  // kLanes neighbours share the row. Score i is of token `token_of(i)` of the tile.
+  // kLanes neighbours share the row. Score i is of token `token_of(i)` of the tile. Returns the factor that
+  // brings earlier sums to the new reference.
   template <int kLanes, int kScores, class TokenOf>
-  ULPGATE_DEVICE void mask_and_raise(float (&scores)[kScores], TokenOf token_of) {
+  ULPGATE_DEVICE float mask_and_raise(float (&scores)[kScores], TokenOf token_of) {
     ULPGATE_UNROLL for (int i = 0; i < kScores; ++i) {
       if (token_of(i) >= visible) scores[i] = -INFINITY;
     }
     float top = fmaxf(largest(scores), reference);
     ULPGATE_UNROLL for (int mask = 1; mask < kLanes; mask *= 2) top = fmaxf(top, lane_xor(top, mask));
-    sum *= exp2_flushed(reference - top);
+    const float factor = fast_exp2(reference - top);
+    sum *= factor;
     reference = top;
+    return factor;
   }
 
   // The weights of scores `first` and the next, as an operand.
   template <KvFormat kFormat, int kScores>
   ULPGATE_DEVICE u32 weigh(const float (&scores)[kScores], int first) {
-    const float low = exp2_flushed(scores[first] - reference);
-    const float high = exp2_flushed(scores[first + 1] - reference);
+    const float low = fast_exp2(scores[first] - reference);
+    const float high = fast_exp2(scores[first + 1] - reference);
     sum += low + high;
     return pack_weights<kFormat>(low, high);
   }
 };
+
+// If any lane of the warp says so, all call mask_and_raise.
+template <int kScores>
+ULPGATE_DEVICE bool needs_care(const RunningRow& first, const float (&first_scores)[kScores], const RunningRow& second,
+                               const float (&second_scores)[kScores]) {
+  const float rise =
+      fmaxf(RunningRow::largest(first_scores) - first.reference, RunningRow::largest(second_scores) - second.reference);
+  return rise > kLazyLog2 || min(first.visible, second.visible) < kTileTokens;
+}
 
 // Two rows' references, then their sums of weights, as the softmax passes them on.
 ULPGATE_DEVICE uint4 totals_of(const RunningRow& first, const RunningRow& second) {
   return bits(float4{first.reference, second.reference, first.sum, second.sum});
 }
 
+template <int kFragments>
+ULPGATE_DEVICE void rescale(float4 (&sums)[kFragments], float first_row, float second_row) {
+  ULPGATE_UNROLL for (float4& s : sums) s = {s.x * first_row, s.y * first_row, s.z * second_row, s.w * second_row};
+}
+
 // Brings fragments of weighted values from the references in `old` to those in `now`. By a whole warp.
 template <int kFragments>
 ULPGATE_DEVICE void follow_references(float4 (&sums)[kFragments], uint4 old, uint4 now, bool is_first_tile) {
   if (!any_lane(!is_first_tile && (now.x != old.x || now.y != old.y))) return;
-  const float first = exp2_flushed(real(old.x) - real(now.x));
-  const float second = exp2_flushed(real(old.y) - real(now.y));
-  ULPGATE_UNROLL for (float4& s : sums) s = {s.x * first, s.y * first, s.z * second, s.w * second};
+  rescale(sums, fast_exp2(real(old.x) - real(now.x)), fast_exp2(real(old.y) - real(now.y)));
 }
 
 ULPGATE_DEVICE float quad_sum(float x) {

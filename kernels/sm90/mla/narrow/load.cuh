@@ -6,57 +6,64 @@
 
 namespace ulpgate::kernels::sm90::attention::narrow {
 
-// An entry of kv_indices, read before the schedule is known. A right guess saves the first tile a trip to memory.
-struct Guess {
-  int32_t position = -1;
+inline constexpr int kRoundTokens = kLoadWarps * kTileTokens;
+
+// An entry of kv_indices.
+struct Entry {
+  int32_t position = -1;  // of none
   u32 page = 0;
 };
 
-// Finding the schedule takes longer than this read, so the first guessed tile also sets out for L2. `thread` is a
-// token.
-template <KvFormat kFormat>
-ULPGATE_DEVICE Guess guess_first_tile(const Arguments& p, Seat seat, int thread) {
-  const auto token = static_cast<int32_t>(((u64{p.guess_step} * seat.team >> 8) + thread) & INT32_MAX);
-  const auto position = static_cast<int32_t>(p.schedule.page_size.quotient(token));
-  if (any_lane(position >= p.index_count)) return {};
-  const auto page = static_cast<u32>(EagerLoad{}(p.kv_indices + position));
-  if (thread < kTileTokens) {
-    const u32 row = cache_row(p.schedule, page, token);
-    const u32 first_row = __shfl_sync(kAllLanes, row, 0);
-    // The tail of kv_indices is junk, and may name no page.
-    if (!any_lane(row != first_row + thread || row >= p.cache_rows) && elect()) {
-      Reader(p.schedule.groups.divisor == 1)
-          .prefetch(p.kv + u64{first_row} * row_bytes(kFormat), kTileTokens * row_bytes(kFormat));
-    }
+// The entry that a thread of the load warps would read first if all lengths were equal. Its second sets out for L2.
+struct Guess : Entry {
+  int32_t token;  // counted over the batch
+
+  ULPGATE_DEVICE Guess(const Arguments& p, Seat seat, int thread)
+      : token(static_cast<int32_t>(((u64{p.guess_step} * static_cast<u32>(seat.team) >> 8) + thread) & INT32_MAX)) {
+    const auto likely = static_cast<int32_t>(p.schedule.page_size.quotient(token));
+    if (likely >= p.index_count || thread >= kRoundTokens) return;
+    position = likely;
+    page = EagerLoad{}(p.kv_indices + position);
+    if (likely < p.index_count - kRoundTokens) prefetch_to_l2(p.kv_indices + likely + kRoundTokens);
   }
-  return {position, page};
-}
+};
 
 // A token's 18 scale bytes, read as four aligned words and the two bytes before or after them.
 class ScaleBytes {
  public:
-  ULPGATE_DEVICE void read(const Reader& reader, const void* scales, u32 row) {
+  ULPGATE_DEVICE void read(const void* scales, u32 row) {
     const u8* from = static_cast<const u8*>(scales) + u64{row} * kScaleBlocks;
+    const Reader reader(true);
     is_odd_ = row % 2 == 1;
     ULPGATE_UNROLL for (int i = 0; i < 4; ++i) words_[i] = reader.read<4>(from + row % 2 * 2 + 4 * i).x;
     rest_ = reader.read<2>(from + (is_odd_ ? 0 : 16)).x;
   }
 
-  ULPGATE_DEVICE bool has_large() const {
-    bool found = needs_two_steps(rest_);
-    ULPGATE_UNROLL for (const u32 bytes : words_) found |= needs_two_steps(bytes);
-    return found;
-  }
-
-  // Block b's multiplier goes to `to` + 16 b.
-  template <bool kTwoSteps>
-  ULPGATE_DEVICE void write_multipliers(u32 to) const {
-    const u32 aligned = to + (is_odd_ ? 2 * 16 : 0);
-    const u32 rest = to + (is_odd_ ? 0 : 16 * 16);
-    ULPGATE_UNROLL for (int i = 0; i < kScaleBlocks; ++i) {
-      const u32 byte = permute(i < 16 ? words_[i / 4] : rest_, 0, 0x4440 + i % 4);
-      write_shared((i < 16 ? aligned : rest) + i % 16 * 16, static_cast<u16>(multiplier_of<kTwoSteps>(byte)));
+  // By a whole warp, to the stage at `to`.
+  ULPGATE_DEVICE void write_multipliers(u32 to, int token) const {
+    using L = Layout<KvFormat::kMxfp4>;
+    u32 pairs[9];
+    ULPGATE_UNROLL for (int i = 0; i < 4; ++i) {  // a score lane has blocks b and b + 2
+      const u32 bytes = permute(i == 0 ? rest_ << 16 : words_[i - 1], words_[i], is_odd_ ? 0x5432 : 0x7654);
+      pairs[2 * i] = permute(bytes, 0, 0x4240);
+      pairs[2 * i + 1] = permute(bytes, 0, 0x4341);
     }
+    pairs[8] = permute(is_odd_ ? words_[3] >> 16 : rest_, 0, 0x4140);
+    u32 largest = pairs[8];
+    ULPGATE_UNROLL for (int i = 0; i < 8; i += 2) largest = __vimax3_u16x2(largest, pairs[i], pairs[i + 1]);
+    const bool two_steps = any_lane(needs_two_steps(largest));
+    if (two_steps) {
+      ULPGATE_UNROLL for (u32& pair : pairs) pair = multipliers_of<true>(pair);
+    } else {
+      ULPGATE_UNROLL for (u32& pair : pairs) pair = multipliers_of<false>(pair);
+    }
+    ULPGATE_UNROLL for (int i = 0; i < 8; i += 4) {
+      write_shared(to + L::kMultipliers + (i / 4 * kTileTokens + token) * 16,
+                   uint4{pairs[i], pairs[i + 1], pairs[i + 2], pairs[i + 3]});
+    }
+    const u32 flag = two_steps ? kTwoStepsBit : 0;
+    write_shared(to + L::kRotaryMultipliers + token * 8,
+                 uint2{permute(pairs[8], flag, 0x7610), permute(pairs[8], flag, 0x7632)});
   }
 
  private:
@@ -70,91 +77,137 @@ class Loader {
   using L = Layout<kFormat>;
 
  public:
-  ULPGATE_DEVICE Loader(const Context& c, Guess guess)
-      : c_(c),
-        reader_(c.p.schedule.groups.divisor == 1),
-        guess_(guess),
-        ring_{static_cast<u32>(c.warp)},
-        tile_(c.warp) {}
+  ULPGATE_DEVICE explicit Loader(const Context& c)
+      : c_(c), reader_(c.p.schedule.groups.divisor == 1), number_(c.warp) {}
+
+  // Finding the schedule takes longer than reading the guessed entries, so their tiles set out before it is known.
+  ULPGATE_DEVICE void start(const Guess& guess) {
+    if (elect()) {
+      c_.guess_landed()[c_.warp].init(1);
+      publish_barriers();
+    }
+    __syncwarp();
+    guess_ = guess;
+    guessed_row_ = cache_row(c_.p.schedule, guess.page, guess.token);
+    const Rows rows(guessed_row_, c_.lane);
+    // The tail of kv_indices is junk, and may name no page.
+    has_guessed_ = c_.warp < c_.p.guessed_tiles && rows.are_consecutive && !any_lane(guessed_row_ >= c_.p.cache_rows);
+    if (!has_guessed_) return;
+    request_run(rows.first, c_.guess_landed()[c_.warp]);
+    if (L::kIsMxfp4) scales_.read(c_.p.kv_scale, guessed_row_);
+  }
 
   ULPGATE_DEVICE void run() {
-    int first_tile = 0;
+    u32 first_tile = 0;
     c_.for_each_item([&](const Item& item) {
       if (first_tile > 0 && c_.warp == 0) reader_.prefetch_query(c_.p, item);
-      for (; tile_ < first_tile + item.tiles(); tile_ += kLoadWarps, ring_.advance(kLoadWarps)) {
+      const u32 end = first_tile + item.tiles();
+      for (int token = item.begin + (number_ - first_tile) * kTileTokens + c_.lane; number_ < end;
+           number_ += kLoadWarps, token += kRoundTokens) {
         // Tokens past the end repeat the last one, so a tile holds only the sequence's own rows.
-        load_tile(row_of(item, min(item.begin + (tile_ - first_tile) * kTileTokens + c_.lane, item.end - 1)));
+        load_tile(row_of(item, min(token, item.end - 1)));
       }
-      first_tile += item.tiles();
+      first_tile = end;
     });
+    if (has_guessed_) await_guess();  // no copy may outlive the block
   }
 
  private:
+  // A tile's rows of the cache.
+  struct Rows {
+    u32 own;
+    u32 first;
+    bool are_consecutive;
+
+    ULPGATE_DEVICE Rows(u32 row, int lane)
+        : own(row), first(__shfl_sync(kAllLanes, row, 0)), are_consecutive(!any_lane(row != first + lane)) {}
+  };
+
   ULPGATE_DEVICE u32 row_of(const Item& item, int token) const {
     const int32_t position = page_position(c_.p.schedule, item, token);
-    const u32 page = position == guess_.position ? guess_.page : reader_.read<4>(c_.p.kv_indices + position).x;
+    if (number_ % 32 == kLoadWarps) {                     // DRAM serves 32 tiles' entries more cheaply together
+      const int32_t ahead = kRoundTokens + 31 * c_.lane;  // a line a lane
+      if (position < c_.p.index_count - ahead) prefetch_to_l2(c_.p.kv_indices + position + ahead);
+    }
+    const u32 page = position == guess_.position ? guess_.page : Reader(true).read<4>(c_.p.kv_indices + position).x;
     return cache_row(c_.p.schedule, page, token);
   }
 
-  ULPGATE_DEVICE void load_tile(u32 row) {
-    const u32 stage = c_.base + L::kFirstStage + ring_.slot * L::kStage;
-    const Barrier loaded = c_.loaded()[ring_.slot];
-    const u32 first_row = __shfl_sync(kAllLanes, row, 0);
-    const bool is_consecutive = !any_lane(row != first_row + c_.lane);
-    ScaleBytes scales;
-    if (L::kIsMxfp4) scales.read(reader_, c_.p.kv_scale, row);
+  ULPGATE_DEVICE Tile<kFormat> tile(u32 back = 0) const { return Tile<kFormat>::numbered(number_ - back); }
+  ULPGATE_DEVICE u32 stage() const { return kBase + L::kFirstStage + tile().stage; }
 
-    wait_for_turn(is_consecutive ? c_.p.in_flight : L::kInFlightScattered);
-    if (elect()) loaded.arrive_expecting(kTileTokens * L::kRow);
-    if (is_consecutive) {
-      if (elect()) {
-        const u8* from = c_.p.kv + u64{first_row} * L::kRow;
-        ULPGATE_UNROLL for (int i = 0; i < 8; ++i)
-            reader_.copy(stage + i * L::kChunk, from + i * 4 * L::kRow, 4 * L::kRow, loaded);
-      }
-      pass_turn();
-    } else {
-      pass_turn();
-      const u32 breaks = __ballot_sync(kAllLanes, static_cast<int>(row != __shfl_sync(kAllLanes, row, 0, 4) + c_.t()));
-      const bool is_run = (breaks >> 4 * c_.g() & 15) == 0;
-      if (!is_run || c_.t() == 0) {
-        reader_.copy(stage + c_.g() * L::kChunk + c_.t() * L::kRow, c_.p.kv + u64{row} * L::kRow,
-                     (is_run ? 4 : 1) * L::kRow, loaded);
+  // A tile that was guessed right is passed on when it lands. One guessed wrong must land before it is overwritten.
+  ULPGATE_DEVICE void load_tile(u32 row) {
+    const Barrier loaded = tile().barrier(L::kLoaded);
+    const Rows rows(row, c_.lane);
+    const bool is_guessed = has_guessed_ && !any_lane(row != guessed_row_);
+    if (L::kIsMxfp4 && !is_guessed) scales_.read(c_.p.kv_scale, row);
+    wait_for_turn(rows.are_consecutive ? c_.p.in_flight : L::kInFlightScattered);
+    if (is_guessed || !rows.are_consecutive) pass_turn();
+    if (!is_guessed) {
+      if (has_guessed_) await_guess();
+      if (rows.are_consecutive) {
+        request_run(rows.first, loaded);
+        pass_turn();
+      } else {
+        request_rows(row, loaded);
       }
     }
-    if (L::kIsMxfp4) {
-      write_multipliers(scales, stage + L::kMultipliers + c_.t() * L::kMultiplierRow + c_.g() * 2);
-      release(loaded);
+    pass_multipliers();
+    if (is_guessed) {
+      await_guess();
+      if (elect()) release(loaded);
     }
   }
 
-  // For the stage to be empty, for an earlier tile to land, and for the tile before this one to be requested.
-  ULPGATE_DEVICE void wait_for_turn(int in_flight) const {
-    if (tile_ >= L::kStages) c_.emptied()[ring_.slot].wait(ring_.parity ^ 1);
-    if (tile_ >= in_flight) {
-      const auto earlier = ring_.back(in_flight);
-      c_.loaded()[earlier.slot].wait(earlier.parity);
+  ULPGATE_DEVICE void await_guess() {
+    c_.guess_landed()[c_.warp].wait(0);
+    has_guessed_ = false;
+  }
+
+  ULPGATE_DEVICE void request_run(u32 first_row, Barrier landed) const {
+    constexpr int kTokens = L::kIsPadded ? 4 : kTileTokens;  // of a copy
+    if (!elect()) return;
+    landed.arrive_expecting(kTileTokens * L::kRow);
+    const u8* from = c_.p.kv + u64{first_row} * L::kRow;
+    // Unrolled, the copies leave sooner. Only bf16 has instructions to spare for that.
+#pragma unroll(kFormat == KvFormat::kBf16 ? 8 : 1)
+    for (u32 to = stage(); to != stage() + L::kMultipliers; to += L::row_of(kTokens), from += kTokens * L::kRow) {
+      reader_.copy(to, from, kTokens * L::kRow, landed);
     }
-    if (tile_ > 0) c_.turn()[c_.warp].wait(static_cast<u32>(tile_ - 1) / kLoadWarps % 2);
+  }
+
+  // One copy for a chunk of consecutive rows, else one a row.
+  ULPGATE_DEVICE void request_rows(u32 row, Barrier landed) const {
+    if (elect()) landed.arrive_expecting(kTileTokens * L::kRow);
+    const u32 breaks = __ballot_sync(kAllLanes, static_cast<int>(row != __shfl_sync(kAllLanes, row, 0, 4) + c_.t()));
+    const bool is_run = (breaks >> 4 * c_.g() & 15) == 0;
+    if (is_run && c_.t() != 0) return;
+    reader_.copy(stage() + L::row_of(c_.lane), c_.p.kv + u64{row} * L::kRow, (is_run ? 4 : 1) * L::kRow, landed);
+  }
+
+  // For the stage to be empty, for an earlier tile to land, and for the tile before this one to be requested.
+  ULPGATE_DEVICE void wait_for_turn(u32 in_flight) const {
+    if (number_ >= L::kStages) tile(L::kStages).await(L::kIsMxfp4 ? L::kScored : L::kEmptied);
+    if (number_ >= in_flight) tile(in_flight).await(L::kLoaded);
+    if (number_ > 0) c_.turn()[c_.warp].wait((number_ - 1) / kLoadWarps % 2);
   }
 
   ULPGATE_DEVICE void pass_turn() const { c_.turn()[(c_.warp + 1) % kLoadWarps].arrive_for_warp(); }
 
-  ULPGATE_DEVICE void write_multipliers(const ScaleBytes& scales, u32 to) const {
-    const bool two_steps = any_lane(scales.has_large());
-    if (c_.lane == 0) c_.header.takes_two_steps[ring_.slot] = two_steps ? 1 : 0;
-    if (two_steps) {
-      scales.write_multipliers<true>(to);
-    } else {
-      scales.write_multipliers<false>(to);
-    }
+  ULPGATE_DEVICE void pass_multipliers() const {
+    if (!L::kIsMxfp4) return;
+    scales_.write_multipliers(stage(), c_.lane);
+    tile().announce(L::kLoaded);
   }
 
   const Context& c_;
   Reader reader_;
-  Guess guess_;
-  RingPosition<L::kStages> ring_;
-  int tile_;  // counted over all of the block's items
+  u32 number_;  // of this warp's tile
+  Entry guess_;
+  u32 guessed_row_ = 0;
+  bool has_guessed_ = false;  // a guessed tile is on its way to this warp's first stage
+  ScaleBytes scales_;
 };
 
 }  // namespace ulpgate::kernels::sm90::attention::narrow

@@ -21,16 +21,18 @@ inline constexpr u32 kTagBits = 0x40004000;
 // A block's status: bits 0 and 1 say which mailboxes the last call used, and bit 2 flips with every call.
 inline constexpr u32 kPhaseBit = 4;
 
-ULPGATE_DEVICE u32 tag_of(const Context& c) { return (c.header.mail_status & kPhaseBit) != 0 ? 0x40000000 : 0x4000; }
-ULPGATE_DEVICE uint4* mailbox(const DecodeProblem& p, u32 slot) {
-  return static_cast<uint4*>(p.state) + slot * kMessages;
-}
-ULPGATE_DEVICE u32* status_of_block(const DecodeProblem& p) {
-  return reinterpret_cast<u32*>(mailbox(p, 2 * gridDim.x)) + blockIdx.x;
+inline u32* mail_statuses(void* state, const Schedule& schedule) {
+  if (!schedule.may_split()) return nullptr;
+  return reinterpret_cast<u32*>(static_cast<uint4*>(state) + 2 * schedule.blocks() * kMessages);
 }
 
-ULPGATE_DEVICE u32 slot_of(const Context& c, const Item& item, int split) {
-  return partial_slot(c.p.schedule, c.seat.team - item.split, split, c.seat.group);
+ULPGATE_DEVICE uint4* message(const DecodeProblem& p, u32 index) { return static_cast<uint4*>(p.state) + index; }
+
+// By one thread, before the block's set-up ends.
+ULPGATE_DEVICE void read_mail_status(const Context& c) {
+  const u32 status = c.p.mail_statuses[blockIdx.x];
+  c.header.mail_status = status;
+  c.header.mail_tag = (status & kPhaseBit) != 0 ? 0x40000000 : 0x4000;
 }
 
 // By one warpgroup.
@@ -38,78 +40,94 @@ ULPGATE_DEVICE void prepare_mail_for_next_call(const Context& c) {
   const Stretch& stretch = c.header.stretch;
   const u32 used = (stretch.first.split > 0 ? 1 : 0) | (stretch.last.split == 0 && stretch.last.splits > 1 ? 2 : 0);
   const u32 status = c.header.mail_status;
-  const int thread = 32 * c.warp + c.lane;
-  if (thread == 0) *status_of_block(c.p) = (~status & kPhaseBit) | used;
-  for (u32 box = 0; box < 2; ++box) {
-    if (((status & ~used) >> box & 1) == 0) continue;
-    for (u32 i = thread; i < kMessages; i += 128) mailbox(c.p, 2 * blockIdx.x + box)[i] = {};
-  }
+  const u32 thread = 32 * c.warp + c.lane;
+  if (thread == 0) c.p.mail_statuses[blockIdx.x] = (~status & kPhaseBit) | used;
+  const u32 stale = status & ~used;
+  const u32 end = (2 * blockIdx.x + 1 + (stale >> 1 & 1)) * kMessages;
+#pragma unroll 1
+  for (u32 i = (2 * blockIdx.x + 1 - (stale & 1)) * kMessages + thread; i < end; i += 128) *message(c.p, i) = {};
 }
 
-// Sends pieces `index` and `index` + 1, which are of the same rows, under a power of two for each quad.
-ULPGATE_DEVICE void publish(const Context& c, uint4* box, int index, const Piece& low, const Piece& high) {
-  float top = 0;
-  ULPGATE_UNROLL for (int j = 0; j < 8; ++j) top = fmaxf(top, fmaxf(fabsf(low.values[j]), fabsf(high.values[j])));
-  top = fmaxf(top, lane_xor(top, 1));
-  top = fmaxf(top, lane_xor(top, 2));
-  const u32 exponent = min(max((bits(top) + 0x2000) >> 23, 1U), 253U);  // with the carry, nothing rounds up to 2
-  const float scale = real((254 - exponent) << 23);
-  const u32 tag = tag_of(c);
-  const auto message = [&](const Piece& piece) {
-    const auto pair = [&](int j) { return to_f16x2(piece.values[j] * scale, piece.values[j + 1] * scale); };
-    return uint4{(pair(0) & ~kTagBits) | tag, pair(2), pair(4), pair(6)};
-  };
-  send(box + index * 32 + c.lane, message(low));
-  send(box + (index + 1) * 32 + c.lane, message(high));
-  if (c.t() == 0)
-    send(box + kValueMessages + index * 4 + c.g(), {tag, bits(low.reference), bits(low.weight_sum), exponent << 23});
+// Sends a value warp's pieces, under a power of two for each row.
+ULPGATE_DEVICE void publish(const Context& c, const Item& item, const Piece (&pieces)[2][2], uint4 totals) {
+  const u32 box = (2 * blockIdx.x + (item.split == 0 ? 1 : 0)) * kMessages;
+  const u32 tag = c.header.mail_tag;
+  uint4* to = message(c.p, box + c.warp * 128 + c.lane);
+  u32 units[2];
+  ULPGATE_UNROLL for (int h = 0; h < 2; ++h) {
+    float tops[2] = {0x1p-126F, 0x1p-126F};
+    ULPGATE_UNROLL for (int j = 0; j < 16; ++j) tops[j / 8] = fmaxf(tops[j / 8], fabsf(pieces[h][j / 8][j % 8]));
+    float top = fmaxf(tops[0], tops[1]);
+    top = fmaxf(top, lane_xor(top, 1));
+    top = fmaxf(top, lane_xor(top, 2));
+    units[h] = min(bits(top) + 0x2000, 253U << 23) & 0x7F800000;  // with the carry, nothing rounds up to 2
+  }
+  ULPGATE_UNROLL for (int i = 0; i < 4; ++i) {
+    const Piece& piece = pieces[i / 2][i % 2];
+    const float scale = real((254U << 23) - units[i / 2]);
+    const auto pair = [&](int j) { return to_f16x2(piece[j] * scale, piece[j + 1] * scale); };
+    send(to + i * 32, {(pair(0) & ~kTagBits) | tag, pair(2), pair(4), pair(6)});
+  }
+  totals = finish_totals(totals);
+  if (c.t() >= 2) return;
+  send(message(c.p, box + kValueMessages + c.warp * 16 + c.t() * 8 + c.g()),
+       c.t() == 0 ? uint4{tag, totals.x, totals.z, units[0]} : uint4{tag, totals.y, totals.w, units[1]});
 }
+
+// A lane's part of a piece, summed over splits.
+struct Merged {
+  Piece piece = {};
+  float reference = kNoScore;
+  float weight_sum = 0;
+};
 
 // One lane's messages from up to four splits.
 struct Delivery {
-  uint4 values[4];
-  uint4 totals[4];
+  uint4 values[4] = {};
+  uint4 totals[4] = {};
 
-  // Of splits `first`, `first` + `step` and so on. Those past the last count as arrived and empty.
-  ULPGATE_DEVICE void receive(const Context& c, const Item& item, int first, int step, int index, int g) {
-    const u32 tag = tag_of(c);
-    const uint4* all = mailbox(c.p, 0);
-    u32 boxes[4];
+  // Of splits `first`, `first` + `step` and so on. Those past the last are empty. The last two arguments are places in
+  // a mailbox.
+  ULPGATE_DEVICE void receive(const Context& c, const Item& item, int first, int step, u32 value_at, u32 total_at) {
+    const u32 tag = c.header.mail_tag;
+    const u32 team = 2 * kMessages * c.p.schedule.groups.divisor;
+    const u32 first_box = 2 * kMessages * blockIdx.x + (first - item.split) * team;
     ULPGATE_UNROLL for (int i = 0; i < 4; ++i) {
-      boxes[i] = slot_of(c, item, first + i * step) * kMessages;
-      values[i] = {first + i * step < item.splits ? 0 : tag, 0, 0, 0};
+      values[i].x = first + i * step < item.splits ? 0 : tag;
       totals[i] = {values[i].x, bits(kNoScore), 0, 0};
     }
     c.published().wait(0);  // polling any earlier slows the value warps
     for (u32 arrived = 0; any_lane(arrived == 0);) {
       ULPGATE_UNROLL for (int i = 0; i < 4; ++i) {
-        if ((values[i].x & tag) == 0) values[i] = poll(all + (boxes[i] + index * 32 + g * 4 + c.t()));
-        if ((totals[i].x & tag) == 0) totals[i] = poll(all + (boxes[i] + kValueMessages + (index >> 1) * 8 + g));
+        const u32 box = first_box + i * step * team + (i == 0 && first == 0 ? kMessages : 0);
+        if ((values[i].x & totals[i].x & tag) != 0) continue;
+        values[i] = poll(message(c.p, box + value_at));
+        totals[i] = poll(message(c.p, box + total_at));
       }
       arrived = tag;
       ULPGATE_UNROLL for (int i = 0; i < 4; ++i) arrived &= values[i].x & totals[i].x;
     }
   }
 
-  // The 2^`log_quads` quads that share a piece keep one reference.
-  ULPGATE_DEVICE void add_to(Piece& piece, int log_quads) const {
-    float top = piece.reference;
+  // The `quads` that share a piece keep one reference.
+  ULPGATE_DEVICE void add_to(Merged& merged, int quads) const {
+    float top = merged.reference;
     ULPGATE_UNROLL for (const uint4& total : totals) top = fmaxf(top, real(total.y));
-    ULPGATE_UNROLL for (int k = 0; k < 3; ++k) {
-      if (k < log_quads) top = fmaxf(top, lane_xor(top, 4 << k));
+    ULPGATE_UNROLL for (int mask = 4; mask < 32; mask *= 2) {
+      if (mask < 4 * quads) top = fmaxf(top, lane_xor(top, mask));
     }
-    const float keep = exp2_flushed(piece.reference - top);
-    piece.reference = top;
-    piece.weight_sum *= keep;
-    ULPGATE_UNROLL for (float& value : piece.values) value *= keep;
+    const float keep = fast_exp2(merged.reference - top);
+    merged.reference = top;
+    merged.weight_sum *= keep;
+    ULPGATE_UNROLL for (float& value : merged.piece) value *= keep;
     ULPGATE_UNROLL for (int i = 0; i < 4; ++i) {
-      const float weight = exp2_flushed(real(totals[i].y) - top);
+      const float weight = fast_exp2(real(totals[i].y) - top);
       const float factor = weight * real(totals[i].w);
-      piece.weight_sum += weight * real(totals[i].z);
+      merged.weight_sum += weight * real(totals[i].z);
       ULPGATE_UNROLL for (int j = 0; j < 4; ++j) {
         const float2 pair = from_f16x2(j == 0 ? values[i].x & ~kTagBits : word(values[i], j));
-        piece.values[2 * j] += factor * pair.x;
-        piece.values[2 * j + 1] += factor * pair.y;
+        merged.piece[2 * j] += factor * pair.x;
+        merged.piece[2 * j + 1] += factor * pair.y;
       }
     }
   }
@@ -118,38 +136,50 @@ struct Delivery {
 // A unit is one quad's part of a piece, 256 to a group. From 1 to 8 quads read a unit from every split. The sequence's
 // blocks share the units, each with two crews of 8 warps.
 template <KvFormat kFormat>
-ULPGATE_DEVICE void merge_item(const Context& c, const Item& item, int crew, float cache_scale) {
-  const int log_quads = item.splits <= 4 ? 0 : item.splits <= 8 ? 1 : item.splits <= 16 ? 2 : 3;
+ULPGATE_DEVICE void merge_item(const Context& c, const Item& item) {
+  const int log_quads = 32 - __clz(min(item.splits - 1, 31) >> 2);
   const int quads = 1 << log_quads;
   const int member = c.g() & (quads - 1);
-  for (int task = (crew * item.splits + item.split) * 8 + c.warp; task < 32 * quads; task += 16 * item.splits) {
-    const int unit = (task * 8 + c.g()) >> log_quads;
-    const int index = (unit >> 4 << 1) | (unit & 1);
-    const int g = unit >> 1 & 7;
-    Piece piece{{}, kNoScore, 0};
-    for (int first = 0; first < item.splits; first += 4 * quads) {
-      Delivery delivery;
-      delivery.receive(c, item, first + member, quads, index, g);
-      delivery.add_to(piece, log_quads);
-    }
 #pragma unroll 1
-    for (int k = 0; k < log_quads; ++k) {
-      piece.weight_sum += lane_xor(piece.weight_sum, 4 << k);
-      ULPGATE_UNROLL for (float& value : piece.values) value += lane_xor(value, 4 << k);
+  for (int task = ((c.warp >> 3) * item.splits + item.split) * 8 + (c.warp & 7); task < 32 * quads;
+       task += 16 * item.splits) {
+    const u32 unit = (task * 8 + c.g()) >> log_quads;
+    const u32 half = unit & 1;
+    const u32 g = unit >> 1 & 7;
+    const u32 pair = unit >> 4;  // of pieces
+    const auto row = static_cast<int>(2 * g + pair % 2);
+    const u32 dimension = dimension_of<kFormat>(pair / 2, half, c.t());
+    u16* out = c.p.out + u64{static_cast<u32>(item.first_row + row)} * kValueDims + dimension;
+    Merged merged;
+    int first = 0;
+    do {
+      Delivery delivery;
+      delivery.receive(c, item, first + member, quads, (2 * pair + half) * 32 + g * 4 + c.t(),
+                       kValueMessages + unit / 2);
+      delivery.add_to(merged, quads);
+      first += 4 * quads;
+    } while (first < item.splits);
+#pragma unroll 1
+    for (int mask = 4; mask < 4 * quads; mask *= 2) {
+      merged.weight_sum += lane_xor(merged.weight_sum, mask);
+      ULPGATE_UNROLL for (float& value : merged.piece) value += lane_xor(value, mask);
     }
-    if (member == 0) store_piece<kFormat>(c.p, item, index, g, c.t(), piece, cache_scale);
+    if (member != 0 || row >= item.rows) continue;
+    store_piece(out, merged.piece, Normalizer<kFormat>(merged.weight_sum, c.header.cache_scale));
+    if (c.p.lse != nullptr && dimension == 0)
+      c.p.lse[item.first_row + row] = log_sum_exp(merged.reference, merged.weight_sum);
   }
 }
 
 // Only a block's first and last items can be splits. It has published both before it waits here for any other block.
 template <KvFormat kFormat>
-ULPGATE_DEVICE void merge_splits(const Context& c, int crew, float cache_scale) {
+ULPGATE_DEVICE void merge_splits(const Context& c) {
   const Stretch& stretch = c.header.stretch;
 #pragma unroll 1
   for (const Item* at = stretch.first.sequence == stretch.last.sequence ? &stretch.last : &stretch.first;;
        at = &stretch.last) {
     const Item item = *at;
-    if (item.splits > 1) merge_item<kFormat>(c, item, crew, cache_scale);
+    if (item.splits > 1) merge_item<kFormat>(c, item);
     if (at == &stretch.last) return;
   }
 }

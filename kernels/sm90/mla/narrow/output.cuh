@@ -3,31 +3,30 @@
 #pragma once
 
 #include "kernels/sm90/mla/narrow/layout.cuh"
+#include "kernels/sm90/mla/running_row.cuh"
 
 namespace ulpgate::kernels::sm90::attention::narrow {
 
-struct Piece {
-  float values[8];  // sums of weighted values, in order of dimension
-  float reference;
-  float weight_sum;
-};
+using Piece = float[8];  // sums of weighted values, in order of dimension
+
+// Adds up the sums of weights, which are spread over a quad.
+ULPGATE_DEVICE uint4 finish_totals(uint4 totals) {
+  return {totals.x, totals.y, bits(quad_sum(real(totals.z))), bits(quad_sum(real(totals.w)))};
+}
+
+// Where a lane's part of a piece starts in its row.
+template <KvFormat kFormat>
+ULPGATE_DEVICE u32 dimension_of(u32 value_warp, u32 half, u32 t) {
+  using L = Layout<kFormat>;
+  if (L::kIsMxfp4) return value_warp / 4 * 256 + 8 * L::value_vector(t, value_warp % 4 * 2) + 8 * half;
+  return value_warp * 64 + half * 32 + t * 2 * L::kPacking;
+}
 
 template <KvFormat kFormat>
-ULPGATE_DEVICE void store_piece(const DecodeProblem& p, const Item& item, int index, int g, int t, const Piece& piece,
-                                float cache_scale) {
-  using L = Layout<kFormat>;
-  const int warp = index >> 2;
-  const int row = 2 * g + (index >> 1 & 1);
-  const int half = index & 1;
-  if (row >= item.rows) return;
-  const int dim =
-      L::kIsMxfp4 ? 8 * L::vector_of(warp >> 2, t, (warp & 3) * 2 + half) : warp * 64 + half * 32 + t * 2 * L::kPacking;
-  u16* out = p.out + static_cast<u64>(item.first_row + row) * kValueDims + dim;
-  const Normalizer<kFormat> normalize(piece.weight_sum, cache_scale);
+ULPGATE_DEVICE void store_piece(u16* out, const Piece& piece, Normalizer<kFormat> normalize) {
   u32 x[4];
-  ULPGATE_UNROLL for (int j = 0; j < 4; ++j) x[j] =
-      to_bf16x2(normalize(piece.values[2 * j]), normalize(piece.values[2 * j + 1]));
-  if (L::kIsMxfp4) {
+  ULPGATE_UNROLL for (int j = 0; j < 4; ++j) x[j] = to_bf16x2(normalize(piece[2 * j]), normalize(piece[2 * j + 1]));
+  if (kFormat == KvFormat::kMxfp4) {
     stream_out(out, uint4{x[0], x[1], x[2], x[3]});
   } else if (kFormat == KvFormat::kFp8) {
     stream_out(out, uint2{x[0], x[1]});
@@ -35,8 +34,6 @@ ULPGATE_DEVICE void store_piece(const DecodeProblem& p, const Item& item, int in
   } else {
     ULPGATE_UNROLL for (int j = 0; j < 4; ++j) stream_out(out + 8 * j, x[j]);
   }
-  if (half == 0 && p.lse != nullptr && dim == 0)
-    p.lse[item.first_row + row] = log_sum_exp(piece.reference, piece.weight_sum);
 }
 
 }  // namespace ulpgate::kernels::sm90::attention::narrow

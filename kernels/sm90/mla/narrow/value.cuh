@@ -20,70 +20,116 @@ class Accumulator {
     const u32 in_stage =
         chunk * L::kChunk + token * L::kRow + c.warp * (128 / L::kPacking) + (column ^ chunk >> 2) * 16;
     const u32 in_slot = L::kValues + token * 8192 + c.warp * 1024 + column * 128 + chunk * 16;
-    values_ = pinned(c.base + (L::kIsMxfp4 ? L::kFirstSlot + in_slot : L::kFirstStage + in_stage));
-    weights_ = pinned(c.base + L::kFirstSlot + L::kWeights + c.lane * 16);
-    totals_ = pinned(c.base + L::kFirstSlot + c.g() * L::kScoreRow + c.t() * 16);
-    by_dimension_ = pinned(is_swapped_ ? 0x7564 : 0x3120);
+    values_ = kept(kBase + (L::kIsMxfp4 ? L::kFirstSlot + in_slot : L::kFirstStage + in_stage));
+    weights_ = kept(kBase + L::kFirstSlot + L::weights_of(c.g(), c.t()));
+    by_dimension_ = kept(is_swapped_ ? 0x7564 : 0x3120);
   }
 
-  ULPGATE_DEVICE void run(float cache_scale) {
+  ULPGATE_DEVICE void run() {
     c_.for_each_item([&](const Item& item) {
       float4 sums[8] = {};
       uint4 totals = totals_of({}, {});
-      for (int token = item.begin; token < item.end; token += kTileTokens, ring_.advance()) {
-        c_.weighted()[ring_.slot].wait(ring_.parity);
-        const uint4 now = read_shared(totals_ + ring_.slot * L::kSlot);
-        follow_references(sums, totals, now, token == item.begin);
-        totals = now;
-        add_tokens(sums, 0);
-        add_tokens(sums, 1);
-        release((L::kIsMxfp4 ? c_.freed() : c_.emptied())[ring_.slot]);
+      if (item.begin < item.end) {
+        for (int left = item.tiles();; leave_tile()) {
+          add_tile(sums);
+          if (--left == 0) break;
+        }
+        totals = read_totals();
+        leave_tile();
       }
-      finish(item, sums, totals, cache_scale);
+      finish(item, sums, totals);
     });
   }
 
  private:
-  // Sixteen tokens: 2 `step` and the next of every chunk.
-  ULPGATE_DEVICE void add_tokens(float4 (&sums)[8], int step) const {
-    const uint4 weights = read_shared(weights_ + ring_.slot * L::kSlot + step * L::kWeightStep);
-    const u32 from =
-        values_ + (L::kIsMxfp4 ? ring_.slot * L::kSlot + step * 16384 : ring_.slot * L::kStage + step * 2 * L::kRow);
+  // With MXFP4 it is the slot that comes free, and the tile that will next have it is not loaded until then.
+  ULPGATE_DEVICE void leave_tile() {
+    (L::kIsMxfp4 ? heir_ : tile_).announce(L::kIsMxfp4 ? L::kLoaded : L::kEmptied);
+    heir_ = heir_.next();
+    tile_ = tile_.next();
+  }
+
+  // A step is two strips.
+  ULPGATE_DEVICE void add_tile(float4 (&sums)[8]) const {
+    uint4 values[2][4];
+    uint4 weights[2];
+    tile_.await(L::kWeighted);
+    ULPGATE_UNROLL for (int step = 0; step < 2; ++step) weights[step] =
+        read_shared(weights_ + tile_.slot + step * L::kWeightStep);
+    read_values(values[0], 0);
+    if (kFormat == KvFormat::kFp8) read_values(values[1], 1);
+    if (any_lane((weights[0].x & kMovedBit) != 0)) follow_references(sums, weights[0].x);
+    if (kFormat != KvFormat::kFp8) read_values(values[1], 1);  // any sooner, they would not fit
+    ULPGATE_UNROLL for (int i = 0; i < 16; ++i) {
+      const uint4 x = values[i / 8][i % 8 / 2];
+      multiply<kFormat>(sums[i % 8], weights[i / 8], word(x, i % 2 * 2), word(x, i % 2 * 2 + 1));
+    }
+  }
+
+  // Each pair of words is the operand for one of the sums.
+  ULPGATE_DEVICE void read_values(uint4 (&values)[4], int step) const {
+    const u32 from = values_ + (L::kIsMxfp4 ? tile_.slot + step * 16384 : tile_.stage + step * 2 * L::kRow);
     ULPGATE_UNROLL for (int i = 0; i < (kFormat == KvFormat::kFp8 ? 2 : 4); ++i) {
       const uint4 x = read_transposed(from + i * (L::kIsMxfp4 ? 256 : 32));
-      ULPGATE_UNROLL for (int j = 0; j < 4; j += 2) {
-        if constexpr (kFormat == KvFormat::kFp8) {  // a word is two dimensions of two tokens
+      if constexpr (kFormat == KvFormat::kFp8) {  // a word is two dimensions of two tokens
+        ULPGATE_UNROLL for (int j = 0; j < 4; j += 2) {
           const uint2 low = widen_e4m3(permute(word(x, j), word(x, 2 - j), by_dimension_));
           const uint2 high = widen_e4m3(permute(word(x, j + 1), word(x, 3 - j), by_dimension_));
-          multiply<kFormat>(sums[4 * i + j], weights, low.x, high.x);
-          multiply<kFormat>(sums[4 * i + j + 1], weights, low.y, high.y);
-        } else {
-          multiply<kFormat>(sums[2 * i + j / 2], weights, is_swapped_ ? word(x, 2 - j) : word(x, j),
-                            is_swapped_ ? word(x, 3 - j) : word(x, j + 1));
+          values[2 * i + j / 2] = {low.x, high.x, low.y, high.y};
         }
+      } else {
+        values[i] = is_swapped_ ? uint4{x.z, x.w, x.x, x.y} : x;
       }
     }
   }
 
-  // Stores a whole sequence's result, or publishes a split's.
-  ULPGATE_DEVICE void finish(const Item& item, const float4 (&sums)[8], uint4 totals, float cache_scale) const {
-    constexpr int kPacking = L::kPacking;
-    Piece pieces[4];
-    ULPGATE_UNROLL for (int h = 0; h < 2; ++h) {
-      const float weight_sum = quad_sum(real(word(totals, 2 + h)));
-      ULPGATE_UNROLL for (int x = 0; x < 16; ++x) {
-        Piece& piece = pieces[2 * h + x / 8];
-        piece.values[x % 8] = element(sums[x / (2 * kPacking) * kPacking + x % kPacking], 2 * h + x / kPacking % 2);
-        piece.reference = real(word(totals, h));
-        piece.weight_sum = weight_sum;
-      }
+  ULPGATE_DEVICE void follow_references(float4 (&sums)[8], u32& first_weights) const {
+    uint4 factors = bits(float4{1, 1, 0, 0});
+    if ((first_weights & kMovedBit) != 0) factors = read_shared<8>((weights_ + tile_.slot) ^ L::kToFactors);
+    first_weights &= ~kMovedBit;
+    rescale(sums, real(factors.x), real(factors.y));
+  }
+
+  // After an item's last tile. The sums of weights are still spread over t.
+  ULPGATE_DEVICE uint4 read_totals() const {
+    float4 totals{0, 0, -0.F, -0.F};
+    ULPGATE_UNROLL for (int strip = 0; strip < 4; ++strip) {  // in any order
+      const uint4 x = read_shared(((weights_ + tile_.slot) ^ strip * 64) + L::kScoreHalf);
+      totals = {real(x.x), real(x.y), totals.z + real(x.z), totals.w + real(x.w)};
     }
-    if (item.splits == 1) {
-      ULPGATE_UNROLL for (int i = 0; i < 4; ++i)
-          store_piece<kFormat>(c_.p, item, 4 * c_.warp + i, c_.g(), c_.t(), pieces[i], cache_scale);
+    return bits(totals);
+  }
+
+  // Stores a whole sequence's result, or publishes a split's.
+  ULPGATE_DEVICE void finish(const Item& item, const float4 (&sums)[8], uint4 totals) const {
+    constexpr int kPacking = L::kPacking;
+    Piece pieces[2][2];  // by row, then by half
+    ULPGATE_UNROLL for (int i = 0; i < 32; ++i) {
+      const int x = i % 16;
+      pieces[i / 16][x / 8][x % 8] =
+          element(sums[x / (2 * kPacking) * kPacking + x % kPacking], i / 16 * 2 + x / kPacking % 2);
+    }
+    if (item.splits > 1) {
+      publish(c_, item, pieces, totals);
     } else {
-      uint4* box = mailbox(c_.p, slot_of(c_, item, item.split));
-      ULPGATE_UNROLL for (int i = 0; i < 4; i += 2) publish(c_, box, 4 * c_.warp + i, pieces[i], pieces[i + 1]);
+      store(item, pieces, finish_totals(totals));
+    }
+  }
+
+  ULPGATE_DEVICE void store(const Item& item, const Piece (&pieces)[2][2], uint4 totals) const {
+    const int row = 2 * c_.g();
+    u16* out =
+        c_.p.out + u64{static_cast<u32>(item.first_row + row)} * kValueDims + dimension_of<kFormat>(c_.warp, 0, c_.t());
+    ULPGATE_UNROLL for (int h = 0; h < 2; ++h) {
+      if (row + h >= item.rows) continue;
+      const Normalizer<kFormat> normalize(real(word(totals, 2 + h)), c_.header.cache_scale);
+      store_piece(out + h * kValueDims, pieces[h][0], normalize);
+      store_piece(out + h * kValueDims + dimension_of<kFormat>(0, 1, 0), pieces[h][1], normalize);
+    }
+    const int h = c_.t();
+    if (c_.p.lse != nullptr && c_.warp == 0 && h < 2 && row + h < item.rows) {
+      c_.p.lse[item.first_row + row + h] =
+          log_sum_exp(real(h == 0 ? totals.x : totals.y), real(h == 0 ? totals.z : totals.w));
     }
   }
 
@@ -91,9 +137,9 @@ class Accumulator {
   bool is_swapped_;
   u32 values_ = 0;  // this lane's addresses in the first stage or slot
   u32 weights_ = 0;
-  u32 totals_ = 0;
   u32 by_dimension_ = 0;
-  RingPosition<L::kSlots> ring_;
+  Tile<kFormat> tile_;
+  Tile<kFormat> heir_ = Tile<kFormat>::numbered(L::kSlots);  // of its slot
 };
 
 }  // namespace ulpgate::kernels::sm90::attention::narrow

@@ -9,6 +9,7 @@ template <KvFormat kFormat>
 class Loader {
   static constexpr bool kIsMxfp4 = kFormat == KvFormat::kMxfp4;
   static constexpr int kPieceBytes = kIsMxfp4 ? 8 : 16;
+  static constexpr int kPrefetchTiles = 3;
 
   // A lane's quarter of a row, in pieces of 16 values. MXFP4 has its scale byte in z.
   struct Quarter {
@@ -66,14 +67,18 @@ class Loader {
     }
   }
 
-  // A tile is on its way while the one before it is widened, and the index of the one after it too.
+  // A tile is on its way to the registers while the one before it is widened, and a later one to L2.
   ULPGATE_DEVICE void widen_tiles(const Item& item) {
     u32 page = page_of(item, 1);
+    u32 far_page = page_of(item, kPrefetchTiles);
     Quarter next = read(row_of(item, 0, page_of(item, 0)));
     for (int tile = 0; tile < item.tiles(); ++tile, ring_.advance()) {
       const Quarter now = next;
-      if (tile + 1 < item.tiles()) next = read(row_of(item, tile + 1, page));
+      const u64 row = row_of(item, tile + 1, page);
+      prefetch(row_of(item, tile + kPrefetchTiles, far_page));
       page = page_of(item, tile + 2);
+      far_page = page_of(item, tile + kPrefetchTiles + 1);
+      if (tile + 1 < item.tiles()) next = read(row);
       const u32 stage = empty_stage();
       ULPGATE_UNROLL for (int i = 0; i < kSlabs; ++i) {
         ULPGATE_UNROLL for (int half = 0; half < 2; ++half) {
@@ -83,6 +88,17 @@ class Loader {
       }
       release(c_.loaded()[ring_.slot]);
     }
+  }
+
+  ULPGATE_DEVICE void prefetch(u64 row) const {
+    constexpr int kRow = row_bytes(kFormat);
+    const u8* codes = c_.p.kv + row * kRow;
+    if (kIsMxfp4 && c_.t() == 3) {
+      prefetch_to_l2(static_cast<const u8*>(c_.p.kv_scale) + row * kScaleBlocks);
+    } else {
+      prefetch_to_l2(codes + c_.t() * 128);
+    }
+    if (!kIsMxfp4 && c_.t() == 0) prefetch_to_l2(codes + kRow - 1);
   }
 
   ULPGATE_DEVICE Quarter read(u64 row) const {
@@ -100,7 +116,7 @@ class Loader {
 
   ULPGATE_DEVICE static uint4 widen(uint4 piece, int half) {
     if (!kIsMxfp4) return widen_e4m3(word(piece, 2 * half), word(piece, 2 * half + 1));
-    const uint4 x = widen_e2m1<true>(word(piece, half), splat_low(multiplier_of<true>(piece.z)));
+    const uint4 x = widen_e2m1<true>(word(piece, half), splat_low(multipliers_of<true>(piece.z)));
     return {permute(x.x, x.y, 0x5410), permute(x.z, x.w, 0x5410), permute(x.x, x.y, 0x7632), permute(x.z, x.w, 0x7632)};
   }
 

@@ -28,6 +28,8 @@ class Scorer {
         if (token != item.begin) pass_weights(rows, weights);
         finish_scores(sums, scales, rows, weights);
       }
+      // Not for every tile, since a shuffle queues behind the matrix units' reads of shared memory.
+      ULPGATE_UNROLL for (RunningRow& row : rows) row.sum = quad_sum(row.sum);
       pass_weights(rows, weights);
     });
   }
@@ -81,7 +83,7 @@ class Scorer {
     } else {
       copy_query<16>(item, first_row);
     }
-    double scale = score_scale<kFormat>(c_.p);
+    double scale = score_scale<kFormat>(c_.p, is_fp8);
     wait_for_copies();
     if (kFormat == KvFormat::kFp8) scale *= is_fp8 ? convert_query<true>(first_row) : convert_query<false>(first_row);
     publish_to_matrix_units();
@@ -113,7 +115,7 @@ class Scorer {
       scores[0][i] = score_of(element(sums[i / 2], i % 2), scales.x);
       scores[1][i] = score_of(element(sums[i / 2], 2 + i % 2), scales.y);
     }
-    if (any_lane(rows[0].needs_care(scores[0]) || rows[1].needs_care(scores[1]))) {
+    if (any_lane(needs_care(rows[0], scores[0], rows[1], scores[1]))) {
       const auto token_of = [&](int i) { return i / 2 * 8 + 2 * c_.t() + i % 2; };
       ULPGATE_UNROLL for (int h = 0; h < 2; ++h) rows[h].mask_and_raise<4>(scores[h], token_of);
     }
@@ -122,17 +124,13 @@ class Scorer {
   }
 
   ULPGATE_DEVICE void pass_weights(const RunningRow (&rows)[2], const u32 (&w)[8]) {
-    uint4 totals = totals_of(rows[0], rows[1]);
-    totals.z = bits(quad_sum(rows[0].sum));
-    totals.w = bits(quad_sum(rows[1].sum));
-
     // The slot is free once the tile that last used it has left its stage.
     const auto earlier = ring_.back(kSlots);
     c_.emptied()[earlier.slot].wait(earlier.parity);
     const u32 slot = ring_.slot % kSlots;
     c_.shared.weights[slot][0][c_.thread] = {w[0], w[1], w[2], w[3]};
     c_.shared.weights[slot][1][c_.thread] = {w[4], w[5], w[6], w[7]};
-    if (c_.t() == 0) c_.shared.totals[slot][c_.thread >> 2] = totals;
+    if (c_.t() == 0) c_.shared.totals[slot][c_.thread >> 2] = totals_of(rows[0], rows[1]);
     release(c_.weighted()[ring_.slot]);
     ring_.advance();
   }
