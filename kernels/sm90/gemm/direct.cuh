@@ -65,9 +65,9 @@ struct DirectWeights {
       // The lane's part of each address comes first, as it is the same for every tile.
       using Offset = std::conditional_t<kIsLean, u32, u64>;
       const u32 inside = min(tile, p.last_tile);
-      const u8* from = p.b + (Offset{block} * 256 + quad * 16 + half_block % 2 * 8 + Offset{inside} * p.blocks * 256);
-      const u8* scales = p.b_scale + (static_cast<u32>(shuffled_scale_offset(quad, block, 0)) +
-                                      (Offset{inside / 2} * p.scale_tiles * 256 + inside % 2));
+      const u8* from = p.b + (Offset{block} * 256 + quad * 16 + half_block % 2 * 8 + inside * (Offset{p.blocks} * 256));
+      const u8* scales = p.b_scale + (block / 8 * 256 + (block & 4) / 2 + block % 4 * 64 + quad * 4 +
+                                      (inside / 2 * (Offset{p.scale_tiles} * 256) + inside % 2));
       ULPGATE_UNROLL for (int i = 0; i < 2; ++i) codes[i] = load8(from + 128 * i);
       ULPGATE_UNROLL for (int i = 0; i < 2; ++i) scale[i] = load1(scales + 32 * i);
     } else {
@@ -90,9 +90,10 @@ __global__ void __launch_bounds__(kDirectWarps * 32, 1) direct_gemm(const __grid
   constexpr DirectShape kTile = kDirectShapes[kShape];
   constexpr u32 kTokenTiles = kTile.tokens / 8;
   constexpr u32 kRowTiles = kTile.rows / 16;
+  constexpr bool kParks = kTile.parks && kVariant != kA4w4;
   static_assert(kTokenTiles * kRowTiles <= kDirectWarps, "one warp adds up each fragment");
   __shared__ float4 partial[kDirectWarps][kRowTiles * kTokenTiles][32];
-  __shared__ uint4 parked[kRowTiles * kTokenTiles * 32];
+  __shared__ ParkedOutput parked[kRowTiles * kTokenTiles * 32];
   const u32 lane = threadIdx.x % 32;
   const u32 warp = threadIdx.x / 32;
   const u32 first_token = blockIdx.y * kTile.tokens;
@@ -130,7 +131,7 @@ __global__ void __launch_bounds__(kDirectWarps * 32, 1) direct_gemm(const __grid
   if constexpr (kTile.is_lean) load(warp * 4);
   Output<kVariant> output(p, first_token + warp % kTokenTiles * 8,
                           (first_tile + warp / kTokenTiles) * 16 + lane / 4 * 2);
-  if constexpr (kTile.parks) {
+  if constexpr (kParks) {
     if (warp < kRowTiles * kTokenTiles) output.park(parked[threadIdx.x]);
     __syncwarp();
   }
@@ -163,7 +164,7 @@ __global__ void __launch_bounds__(kDirectWarps * 32, 1) direct_gemm(const __grid
   if (warp >= kRowTiles * kTokenTiles) return;
   float4 total[1] = {partial[0][warp][lane]};
   ULPGATE_UNROLL for (u32 w = 1; w < kDirectWarps; ++w) add(total[0], partial[w][warp][lane]);
-  if constexpr (kTile.parks) output.restore(parked[threadIdx.x]);
+  if constexpr (kParks) output.restore(parked[threadIdx.x]);
   output.write(total);
 }
 

@@ -34,6 +34,12 @@ ULPGATE_DEVICE void store_as_neighbours(float4 (&to)[32], float4 sums) {
   halves[32] = {sums.z, sums.w};
 }
 
+struct alignas(16) ParkedOutput {
+  u8* first;
+  int tokens_left;
+  u32 probe;
+};
+
 // Where a lane's part of a run of fragments goes; fragment t starts 8 * t tokens on. It is set up while loads are
 // in flight, so that little is left to do after the products.
 template <GemmVariant kVariant>
@@ -45,18 +51,14 @@ class Output {
     first_ = p.c + (u64{token_} * stride_ + u64{row} * 2);
     tokens_left_ = row < p.n && p.stores_pairs != 0 ? static_cast<int>(p.last_token + 1 - token_) : 0;
     probe_ = p.stores_pairs != 0 ? 0 : both_halves(0x7FFF);
-    asm volatile("" : "+l"(first_), "+r"(tokens_left_), "+r"(probe_));
   }
 
   // ptxas would put off the constructor's work until `write`. A trip through shared memory keeps it where it is.
-  ULPGATE_DEVICE void park(uint4& place) const {
-    const auto address = reinterpret_cast<u64>(first_);
-    place = {static_cast<u32>(address), static_cast<u32>(address >> 32), static_cast<u32>(tokens_left_), probe_};
-  }
-  ULPGATE_DEVICE void restore(const uint4& place) {
-    first_ = reinterpret_cast<u8*>(u64{place.y} << 32 | place.x);
-    tokens_left_ = static_cast<int>(place.z);
-    probe_ = place.w;
+  ULPGATE_DEVICE void park(ParkedOutput& place) const { place = {first_, tokens_left_, probe_}; }
+  ULPGATE_DEVICE void restore(ParkedOutput place) {
+    first_ = place.first;
+    tokens_left_ = place.tokens_left;
+    probe_ = place.probe;
   }
 
   template <int kFragments>

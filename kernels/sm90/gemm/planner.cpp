@@ -54,6 +54,12 @@ int64_t operand_bytes(const GemmConfig& config, const GemmArguments& arguments) 
   return ceil_div<int64_t>(arguments.k, 128) * (config.tile().tokens / 8) * kPieceBytes;
 }
 
+// With a very long K, so few tokens would fit at once that most SMs would idle.
+bool is_short_of_workspace(const GemmConfig& config, const GemmArguments& arguments) {
+  const auto wanted_tiles = ceil_div<int64_t>(std::min<int64_t>(arguments.m, 1024), config.tile().tokens);
+  return wanted_tiles * operand_bytes(config, arguments) > kMostWorkspaceBytes;
+}
+
 // Microseconds: for the call, for each block that an SM runs, for each of its chunks, and for its sums if all travel.
 // They are fitted to times on an H100; docs/kernels.md gives the fit's quality.
 struct Cost {
@@ -201,7 +207,7 @@ GemmConfig choose_gemm_config(const GemmArguments& arguments, int sm_count) {
   GemmConfig best;
   double least_us = std::numeric_limits<double>::infinity();
   for (const GemmConfig& config : gemm_configs()) {
-    if (!config.takes(arguments)) continue;
+    if (!config.takes(arguments) || is_short_of_workspace(config, arguments)) continue;
     // Those that take everything are a last resort. The later one is the faster.
     if (!limits_of(config)) {
       if (std::isinf(least_us)) best = config;

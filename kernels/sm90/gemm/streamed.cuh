@@ -20,7 +20,7 @@ struct StreamedLayout {
   u8 activations[4][kRounds][2][16 * 128];  // by warpgroup; two slabs for each chunk
   CopiedWeights<kVariant, 4> weights[4][kRounds];
   float4 partial[4][kStreamedFragments][32];
-  uint4 parked[kStreamedFragments * 32];
+  ParkedOutput parked[kStreamedFragments * 32];
   u64 arrived[4][kRounds];
 };
 

@@ -32,6 +32,8 @@ TEST(Planner, AsksOnlyForTheMemoryThatAConfigUses) {
   const GemmArguments most = dense(1 << 30, 5120, 4096);
   EXPECT_EQ(config.tokens_at_once(most), 8192);
   EXPECT_EQ(config.workspace_bytes(most), 64 << 20);
+  const GemmArguments longest = dense(2048, 5120, 1 << 20);
+  EXPECT_EQ(choose_gemm_config(longest, 132).workspace_bytes(longest), 0);
 }
 
 TEST(Planner, NoConfigMakesMorePartialSumsThanTheProfileAllows) {

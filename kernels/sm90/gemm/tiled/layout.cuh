@@ -56,7 +56,7 @@ struct TiledLayout {
   ULPGATE_DEVICE Barrier free() const { return {shared_address(free_barriers)}; }
   ULPGATE_DEVICE Barrier received() const { return {shared_address(received_barriers)}; }
   ULPGATE_DEVICE float4* exchange() { return reinterpret_cast<float4*>(this + 1); }
-  ULPGATE_DEVICE const float4* inbox() { return exchange() + Teams::kBytes / sizeof(float4); }
+  ULPGATE_DEVICE const float4* inbox() { return exchange() + Teams::kBytes / kFragmentBytes * 32; }
 
   // A token's chunk of raw activations is 256 bytes, in lines of this length with the swizzle of that width.
   // Only `preshuffled` has a K that the wider line divides.

@@ -158,7 +158,7 @@ class TiledMultiplier {
     bool has_next = false;
     ULPGATE_UNROLL for (u32 word = 0; word < 4; ++word) {
       WeightSteps unpacked = weights_.steps(word, factors);
-      ULPGATE_UNROLL for (u32 s = 0; s < 2; ++s) pin(unpacked.step[s]);
+      ULPGATE_UNROLL for (uint4& step : unpacked.step) pin(step);
       if (kLooksAhead && word == 2) has_next = shared_.ready()[at_.slot].has_passed(at_.parity);
       if (kLooksAhead && word == 3) {
         weights_.read_if(has_next, shared_.weights[at_.slot], share_.first_chunk + chunk + kTeams);

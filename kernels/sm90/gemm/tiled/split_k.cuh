@@ -15,7 +15,8 @@ namespace ulpgate::kernels::sm90 {
 // Among the warps with the same rows, one from each team. The first teams each end up with kOwned of the fragments.
 template <u32 kTeams, u32 kTeamWarps, u32 kFragments>
 struct TeamSum {
-  static constexpr u32 kOwningTeams = kFragments % std::min(kTeams, kFragments) == 0 ? std::min(kTeams, kFragments) : 1;
+  static constexpr u32 kOwningTeams = std::min(kTeams, kFragments);
+  static_assert(kFragments % kOwningTeams == 0);
   static constexpr u32 kOwners = kOwningTeams * kTeamWarps;  // the block's first warps
   static constexpr u32 kOwned = kFragments / kOwningTeams;
   static constexpr u32 kBytes = (kTeams - 1) * kTeamWarps * kFragments * kFragmentBytes;
@@ -30,7 +31,7 @@ struct TeamSum {
     };
     ULPGATE_UNROLL for (u32 f = 0; f < kFragments; ++f) {
       const u32 owner = f / kOwned;
-      if (owner == 0 || owner == team) owned[f % kOwned] = sums[f];
+      if (f < kOwned || owner == team) owned[f % kOwned] = sums[f];
       if (owner != team) slot(owner, team - (team >= owner + 1 ? 1 : 0), f % kOwned) = sums[f];
     }
     if constexpr (kTeams > 1) {
