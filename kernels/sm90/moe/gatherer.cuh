@@ -57,6 +57,15 @@ ULPGATE_DEVICE void describe_down(const Problem& p, Entry& entry, int clearers, 
   Gatherers::meet();
 }
 
+// The multipliers need a bias only after their products, and would then wait for memory. A line holds 32.
+ULPGATE_DEVICE void prefetch_biases(const Problem& p, const Item& item) {
+  const ExpertWeights& w = p.weights(item.is_down != 0);
+  const int thread = fresh_thread_index() - 32;
+  if (w.bias == nullptr || thread >= item.tiles * 8) return;
+  const u32 row = box_row(p, item, item.tile + thread / 8, thread / 4 % 2) + thread % 4 * 32;
+  if (row < w.first_row(p.a.experts)) prefetch_line(w.bias + row);
+}
+
 // The thread's part of each unit: 16 bytes in both slabs, of two tokens in every third group.
 // Each instruction here takes an issue slot from the multipliers, so the rows stay in registers.
 class UnitCopier {
@@ -99,9 +108,10 @@ class Clearer {
 
   ULPGATE_DEVICE bool has_work() const { return row_ >= 0; }
 
-  ULPGATE_DEVICE void clear_some(const Pipeline& pipe, int thread) {
+  ULPGATE_DEVICE void clear_some(const Pipeline& pipe) {
     constexpr int kStores = 5;
     const Problem& p = pipe.p;
+    const int thread = fresh_thread_index() - 32;
     auto* quads = reinterpret_cast<float4*>(p.sums + int64_t{row_} * p.a.hidden) + done_ + thread;
     ULPGATE_UNROLL for (int i = 0; i < kStores * kGatherThreads; i += kGatherThreads) {
       store_if(done_ + thread + i < p.a.hidden / 4, quads + i, {0, 0, 0, 0});
@@ -109,7 +119,7 @@ class Clearer {
     done_ += kStores * kGatherThreads;
     if (done_ < p.a.hidden / 4) return;
     done_ = 0;
-    row_ += pipe.head.clearers;
+    row_ += pipe.head.queue.clearers;
     if (row_ < p.a.routing.tokens) return;
     row_ = -1;
     Gatherers::meet();
@@ -132,17 +142,22 @@ ULPGATE_DEVICE void gather_item(const Pipeline& pipe, const Entry& entry, bool i
   const u32 end = first + item.steps * units_of_step * kUnitRowBytes;
   const UnitCopier copier(entry, thread);
   Clearer clearer(item);
-  for (int tiles = item.tiles; tiles > 0; --tiles) {
+  // A unit whose place has this bit is the second of a pair.
+  const u32 second = !is_s8 && item.count <= kWidestPaired ? kUnitRowBytes : 0;
+  for (int tiles = keeps_tokens(p, item) ? 1 : item.tiles; tiles > 0; --tiles) {
     for (u32 at = first; at < end; at += kUnitRowBytes) {
-      barrier_at(pipe.head.tokens_empty, slots.slot()).wait(slots.parity() ^ 1);
+      const bool is_second = (at & second) != 0;
+      if (!is_second) barrier_at(pipe.head.tokens_empty, slots.slot()).wait(slots.parity() ^ 1);
       // h may end in the middle of a step. The weights there are zero, so any finite values will do.
-      copier.copy(pipe.unit(slots.slot()), rows + min(at, row_bytes - kUnitRowBytes), row_bytes);
+      copier.copy(pipe.tokens(slots.slot()) + (is_second ? p.schedule.token_slot_bytes / 2 : 0),
+                  rows + min(at, row_bytes - kUnitRowBytes), row_bytes);
+      if (second != 0 && !is_second) continue;
       arrive_after_copies(barrier_at(pipe.head.tokens_full, slots.slot()));
       slots.advance(p.schedule.token_slots);
-      if (clearer.has_work() && at >= first + 6 * kUnitRowBytes) clearer.clear_some(pipe, thread);
+      if (clearer.has_work() && at >= first + 6 * kUnitRowBytes) clearer.clear_some(pipe);
     }
   }
-  while (clearer.has_work()) clearer.clear_some(pipe, thread);
+  while (clearer.has_work()) clearer.clear_some(pipe);
 }
 
 ULPGATE_DEVICE void run_gatherers(const Pipeline& pipe, int thread) {
@@ -152,15 +167,17 @@ ULPGATE_DEVICE void run_gatherers(const Pipeline& pipe, int thread) {
     const int count = entry.item.count;
     int window = kNoWindow;
     if (count > 0 && entry.item.is_down == 0) window = describe_up(pipe.p, entry, thread);
-    if (count > 0 && entry.item.is_down != 0) describe_down(pipe.p, entry, pipe.head.clearers, thread);
+    if (count > 0 && entry.item.is_down != 0) describe_down(pipe.p, entry, pipe.head.queue.clearers, thread);
     __syncwarp();
     arrive(barrier_at(pipe.head.ready, entries.slot()));
     if (count == 0) break;
+    prefetch_biases(pipe.p, entry.item);
+    __syncwarp();
     gather_item(pipe, entry, uniform(window) != kNoWindow, slots, thread);
     __syncwarp();
     arrive(barrier_at(pipe.head.retired, entries.slot()));
   }
-  asm volatile("cp.async.wait_all;" ::: "memory");
+  await_copies();
 }
 
 }  // namespace ulpgate::kernels::moe::hopper

@@ -14,7 +14,8 @@ template <Math kMath, int kWidth>
 ULPGATE_DEVICE void multiply_add(u32 (&d)[kWidth / 2], uint4 w, u64 tokens);
 
 // The sums are an asm statement's first operands, so the numbers of the rest depend on the width.
-#define ULPGATE_NAMES_16 "%0,%1,%2,%3,%4,%5,%6,%7"
+#define ULPGATE_NAMES_8 "%0,%1,%2,%3"
+#define ULPGATE_NAMES_16 ULPGATE_NAMES_8 ",%4,%5,%6,%7"
 #define ULPGATE_NAMES_32 ULPGATE_NAMES_16 ",%8,%9,%10,%11,%12,%13,%14,%15"
 #define ULPGATE_NAMES_48 ULPGATE_NAMES_32 ",%16,%17,%18,%19,%20,%21,%22,%23"
 #define ULPGATE_NAMES_80 ULPGATE_NAMES_48 ",%24,%25,%26,%27,%28,%29,%30,%31,%32,%33,%34,%35,%36,%37,%38,%39"
@@ -23,6 +24,7 @@ ULPGATE_DEVICE void multiply_add(u32 (&d)[kWidth / 2], uint4 w, u64 tokens);
 #define ULPGATE_NAMES_144 ULPGATE_NAMES_128 ",%64,%65,%66,%67,%68,%69,%70,%71"
 #define ULPGATE_FOUR(i) "+r"(d[i]), "+r"(d[(i) + 1]), "+r"(d[(i) + 2]), "+r"(d[(i) + 3])
 #define ULPGATE_EIGHT(i) ULPGATE_FOUR(i), ULPGATE_FOUR((i) + 4)
+#define ULPGATE_SUMS_8 ULPGATE_FOUR(0)
 #define ULPGATE_SUMS_16 ULPGATE_EIGHT(0)
 #define ULPGATE_SUMS_32 ULPGATE_SUMS_16, ULPGATE_EIGHT(8)
 #define ULPGATE_SUMS_48 ULPGATE_SUMS_32, ULPGATE_EIGHT(16)
@@ -39,6 +41,7 @@ ULPGATE_DEVICE void multiply_add(u32 (&d)[kWidth / 2], uint4 w, u64 tokens);
 #define ULPGATE_PRODUCTS(n, operands)                                            \
   ULPGATE_PRODUCT(Math::kBf16, n, "k16.f32.bf16.bf16", operands ", 1, 1, 1, 0;") \
   ULPGATE_PRODUCT(Math::kS8, n, "k32.s32.u8.s8", operands ", 1;")
+ULPGATE_PRODUCTS(8, "{%4,%5,%6,%7}, %8")
 ULPGATE_PRODUCTS(16, "{%8,%9,%10,%11}, %12")
 ULPGATE_PRODUCTS(32, "{%16,%17,%18,%19}, %20")
 ULPGATE_PRODUCTS(48, "{%24,%25,%26,%27}, %28")
@@ -49,6 +52,12 @@ ULPGATE_PRODUCTS(144, "{%72,%73,%74,%75}, %76")
 template <int kCount>
 ULPGATE_DEVICE void pin_sums(u32 (&sums)[2][kCount]) {
   ULPGATE_UNROLL for (int i = 0; i < 2 * kCount; ++i) asm volatile("" : "+r"(sums[i / kCount][i % kCount]));
+}
+
+// The compiler forgets how the value was made: it neither computes it again, nor hoists what follows from it.
+ULPGATE_DEVICE u32 opaque(u32 value) {
+  asm volatile("" : "+r"(value));
+  return value;
 }
 
 // Tells the compiler that all lanes agree.
@@ -89,13 +98,6 @@ ULPGATE_DEVICE void write4(u32 address, u32 value) {
   asm volatile("st.shared.u32 [%0], %1;" ::"r"(address), "r"(value));
 }
 
-ULPGATE_DEVICE u32 read1_or(u32 otherwise, bool wanted, u32 address) {
-  asm volatile("{.reg .pred p; setp.ne.u32 p, %2, 0; @p ld.shared.u8 %0, [%1];}"
-               : "+r"(otherwise)
-               : "r"(address), "r"(wanted ? 1 : 0));
-  return otherwise;
-}
-
 // One arrival for each thread: racecheck cannot follow one for a whole warp.
 ULPGATE_DEVICE void arrive(Barrier barrier, bool wanted = true) {
   asm volatile(
@@ -111,6 +113,7 @@ ULPGATE_DEVICE void copy16(u32 to, const void* from) {
 ULPGATE_DEVICE void copy4(u32 to, const void* from) {
   asm volatile("cp.async.ca.shared.global [%0], [%1], 4;" ::"r"(to), "l"(from) : "memory");
 }
+ULPGATE_DEVICE void await_copies() { asm volatile("cp.async.wait_all;" ::: "memory"); }
 // The first is one of the barrier's counted arrivals. The second only holds the phase open.
 ULPGATE_DEVICE void arrive_after_copies(Barrier done) {
   asm volatile("cp.async.mbarrier.arrive.noinc.shared::cta.b64 [%0];" ::"r"(done.address) : "memory");
@@ -127,6 +130,17 @@ ULPGATE_DEVICE void stream_box(u32 to, const CUtensorMap& map, u32 x, u32 y, u32
       " [%0], [%1, {%2, %3, %4}], [%5], policy;}" ::"r"(to),
       "l"(&map), "r"(x), "r"(y), "r"(z), "r"(done.address)
       : "memory");
+}
+
+ULPGATE_DEVICE void prefetch_box(const CUtensorMap& map, u32 x, u32 y, u32 z) {
+  asm volatile("cp.async.bulk.prefetch.tensor.3d.L2.global [%0, {%1, %2, %3}];" ::"l"(&map), "r"(x), "r"(y), "r"(z));
+}
+ULPGATE_DEVICE void prefetch_line(const void* line) { asm volatile("prefetch.global.L2 [%0];" ::"l"(line)); }
+
+ULPGATE_DEVICE void load_if(bool wanted, float4& to, const float* from) {
+  asm volatile("{.reg .pred p; setp.ne.u32 p, %5, 0; @p ld.global.nc.v4.f32 {%0, %1, %2, %3}, [%4];}"
+               : "+f"(to.x), "+f"(to.y), "+f"(to.z), "+f"(to.w)
+               : "l"(from), "r"(wanted ? 1 : 0));
 }
 
 ULPGATE_DEVICE void add_to_memory(float4* to, float4 v) {

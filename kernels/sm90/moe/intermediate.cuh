@@ -1,5 +1,5 @@
 // The end of stage 1: from the sums of gate and up to h, as operands of stage 2.
-// An MX block of h spans two warps, so h passes through the item's last unit, which is just its size.
+// An MX block of h spans two warps, so h passes through the item's last slot of tokens, in which it fills one unit.
 #pragma once
 
 #include "kernels/common/moe/activation.cuh"
@@ -11,10 +11,10 @@ namespace ulpgate::kernels::moe::hopper {
 // Takes a thread's sums for one token at a time: x and y are the gate of its two columns, z and w their up.
 class Intermediate {
  public:
-  ULPGATE_DEVICE Intermediate(const Pipeline& pipe, const Entry& entry, int held_unit, int thread)
+  ULPGATE_DEVICE Intermediate(const Pipeline& pipe, const Entry& entry, int held_slot, int thread)
       : p_(pipe.p),
         entry_(entry),
-        staged_(pipe.unit(held_unit)),
+        staged_(pipe.tokens(held_slot)),
         thread_(thread),
         column_(first_own_row(false, p_.a.w1.is_shuffled, thread)) {}
 

@@ -9,6 +9,7 @@
 #include "kernels/sm90/moe/gatherer.cuh"
 #include "kernels/sm90/moe/multiplier.cuh"
 #include "kernels/sm90/moe/streamer.cuh"
+#include "kernels/sm90/moe/warmer.cuh"
 
 namespace ulpgate::kernels::moe::hopper {
 
@@ -16,7 +17,30 @@ namespace ulpgate::kernels::moe::hopper {
 ULPGATE_DEVICE void clear_all_sums(const Problem& p) {
   const int64_t count = int64_t{p.a.routing.tokens} * p.a.hidden;
 #pragma unroll 1
-  for (int64_t i = blockIdx.x * kLayerThreads + threadIdx.x; i < count; i += gridDim.x * kLayerThreads) p.sums[i] = 0;
+  for (int64_t i = blockIdx.x * kProducerThreads + threadIdx.x; i < count; i += gridDim.x * kProducerThreads)
+    p.sums[i] = 0;
+}
+
+ULPGATE_DEVICE void run_producers(const Pipeline& pipe, const WeightMaps& maps, int thread) {
+  const Problem& p = pipe.p;
+  await_previous_kernel();
+  const int ticket = thread == 0 ? atomicAdd(p.tickets, 1) : 0;
+  const ChunkCounts counts = *p.list.counts;
+  ULPGATE_UNROLL for (int first = 0; first < kCachedChunks; first += kProducerThreads) {
+    const int chunk = first + thread;
+    if (chunk < min(p.list.capacity, kCachedChunks))
+      copy16(shared_address(&pipe.head.chunks[chunk]), p.list.chunks + chunk);
+  }
+  if (thread == 32) pipe.head.queue = make_queue(p, counts);
+  if (counts.all == 0 && !p.reduces) clear_all_sums(p);
+  await_copies();
+  __syncwarp();
+  Producers::meet();
+  if (uniform(thread / 32) == 0) {
+    Streamer(pipe, maps, ticket).run();
+  } else {
+    run_gatherers(pipe, (thread - 32) & 127);
+  }
 }
 
 static __global__ __launch_bounds__(kLayerThreads, 1) void layer(const __grid_constant__ Problem p,
@@ -28,25 +52,15 @@ static __global__ __launch_bounds__(kLayerThreads, 1) void layer(const __grid_co
   pipe.init_barriers();
   if (thread < 2) prefetch_map(maps.codes[thread]);
   if (thread < 2 && p.a.w1.is_shuffled) prefetch_map(maps.scales[thread]);
-  await_previous_kernel();
-  const int ticket = thread == 0 ? atomicAdd(p.tickets, 1) : 0;
-  const ChunkCounts counts = *p.list.counts;
-  if (thread < min(p.list.capacity, kCachedChunks)) pipe.head.chunks[thread] = p.list.chunks[thread];
-  const int up_items = counts.all * p.schedule.up_tiles * p.schedule.splits;
-  if (thread == 0)
-    pipe.head.clearers = p.reduces ? 0 : min(min(up_items, p.a.routing.tokens), static_cast<int>(gridDim.x));
-  if (up_items == 0 && !p.reduces) clear_all_sums(p);
   __syncthreads();
 
   if (uniform(thread / 128) == 0) {
     asm volatile("setmaxnreg.dec.sync.aligned.u32 40;");
-    if (uniform(thread / 32) == 0) {
-      Streamer(pipe, maps, counts, ticket).run();
-    } else {
-      run_gatherers(pipe, (thread - 32) & 127);
-    }
+    run_producers(pipe, maps, thread);
   } else {
     asm volatile("setmaxnreg.inc.sync.aligned.u32 232;");
+    warm_first_item(pipe, maps, multiplier_index());
+    await_previous_kernel();
     run_multipliers(pipe);
   }
 }

@@ -30,11 +30,11 @@ class ItemRun {
       if (pipe_.p.schedule.splits == 1 || h.join_splits()) h.publish();
     }
     __syncwarp();
-    rings_.release_unit(pipe_);
+    rings_.release_tokens(pipe_);
   }
 
  private:
-  ULPGATE_DEVICE Intermediate intermediate() const { return {pipe_, entry_, rings_.held(pipe_), multiplier_index()}; }
+  ULPGATE_DEVICE Intermediate intermediate() const { return {pipe_, entry_, rings_.held.slot(), multiplier_index()}; }
 
   // Tells the streamer whether the item must run again.
   ULPGATE_DEVICE void judge(bool misfit) {
@@ -48,20 +48,20 @@ class ItemRun {
   // Each test may wait for cold code, and a jump table for its constants. So the usual widths come after few tests.
   ULPGATE_DEVICE void run_at_first_width(int count) {
     static_assert(kWidths == std::array{16, 32, 48, 80, 128, 144});
-    if (count <= 16) return run_at_width<16>();
+    if (count <= 16) return count <= 8 ? run_at_width<8>() : run_at_width<16>();
     if (count > 80) return count <= 128 ? run_at_width<128>() : run_at_width<144>();
     if (count <= 32) return run_at_width<32>();
     return count <= 48 ? run_at_width<48>() : run_at_width<80>();
   }
 
-  // Stage 1 ends in a barrier, after which the last unit may be written.
+  // Stage 1 ends in a barrier, after which the last slot of tokens may be written.
   template <int kWidth>
   ULPGATE_DEVICE void run_at_width() {
     const Item& item = entry_.item;
     u32 sums[2][kWidth / 2];
     if (entry_.window != kNoWindow) {
       Product<Math::kS8, kWidth> product(pipe_, rings_, item, entry_.window, multiplier_index());
-      product.run(true, sums);
+      product.run(true, false, sums);
       judge(Multipliers::any(intermediate().is_inside() && product.has_strays()));
       if (!misfit_) end_s8(sums);
       return;
@@ -69,43 +69,47 @@ class ItemRun {
     Product<Math::kBf16, kWidth> product(pipe_, rings_, item, kLeastBf16Scale, multiplier_index());
     const int tiles = item.tiles;
     const bool is_down = item.is_down != 0;
+    const bool may_keep = kWidth <= kWidestPaired && keeps_tokens(pipe_.p, item);
+    const Cursor first_tokens = rings_.tokens;
     const Terms early(pipe_.p, entry_, multiplier_index());
 #pragma unroll 1
     for (int tile = 0; tile < tiles; ++tile) {
-      product.run(tile + 1 == tiles, sums);
+      const bool keeps = may_keep && tile + 1 < tiles;
+      const float4 early_bias = kWidth <= 80 ? early.bias(tile) : float4{};
+      product.run(tile + 1 == tiles, keeps, sums);
       const bool has_strays = __any_sync(kAllLanes, product.has_strays()) != 0;
       if (!is_down) {
         Multipliers::meet();
         end_up(sums, has_strays);
         return;
       }
-      rings_.release_unit(pipe_);
-      // Wide sums leave no registers to keep it in.
+      rings_.release_tokens(pipe_, !keeps);
+      if (keeps) rings_.tokens = first_tokens;
+      // Wide sums leave no registers to keep these in.
       const Terms terms = kWidth <= 80 ? early : Terms(pipe_.p, entry_, multiplier_index());
-      if (!terms.put_sums(tile, sums, has_strays)) spoiled_tiles_ |= 1U << tile;
+      if (!terms.put_sums(tile, sums, kWidth <= 80 ? early_bias : terms.bias(tile), has_strays))
+        spoiled_tiles_ |= 1U << tile;
     }
   }
 
   template <int kCount>
-  ULPGATE_DEVICE void end_s8(const u32 (&sums)[2][kCount]) const {
+  ULPGATE_DEVICE void end_s8(u32 (&sums)[2][kCount]) const {
     const Intermediate h = intermediate();
     if (!h.is_inside()) return;
-    const int thread = multiplier_index();
     const float weight_unit = __int_as_float((entry_.window - 1) << 23);
     const float4 bias = h.bias();
-    ULPGATE_UNROLL for (int j = 0; j < kCount / 2; ++j) {
-      const u32 offset = entry_.target[token_of(j, thread)];
+    spend_sums(sums, multiplier_index(), [&](int group, int place, float4 v) {
+      const u32 offset = entry_.target[8 * group + place];
       const auto exact = [&](float bits) {
         return static_cast<float>(static_cast<int>(__float_as_uint(bits) - offset));
       };
-      const float4 v = four_rows(sums, j);
-      h.stage(j / 2, token_of(j % 2, thread), {exact(v.x), exact(v.y), exact(v.z), exact(v.w)},
-              weight_unit * entry_.factor[token_of(j, thread)], bias);
-    }
+      h.stage(group, place, {exact(v.x), exact(v.y), exact(v.z), exact(v.w)},
+              weight_unit * entry_.factor[8 * group + place], bias);
+    });
   }
 
   template <int kCount>
-  ULPGATE_DEVICE void end_up(const u32 (&sums)[2][kCount], bool has_strays) {
+  ULPGATE_DEVICE void end_up(u32 (&sums)[2][kCount], bool has_strays) {
     const Intermediate h = intermediate();
     if (!h.is_inside()) return;
     const int thread = multiplier_index();
@@ -114,17 +118,14 @@ class ItemRun {
     } else if (pipe_.p.schedule.splits > 1) {
       float4* const first = h.partial(entry_.item.split, 0);
       const int count = entry_.item.count;
-      ULPGATE_UNROLL for (int j = 0; j < kCount / 2; ++j) {
-        const int token = token_of(j, thread);
-        const float4 v = four_rows(sums, j);
+      spend_sums(sums, thread, [&](int group, int place, float4 v) {
+        const int token = 8 * group + place;
         store_if(token < count, first + token * (pipe_.p.a.width / 2),
                  {v.x * kResultFactor, v.y * kResultFactor, v.z * kResultFactor, v.w * kResultFactor});
-      }
+      });
     } else {
       const float4 bias = h.bias();
-      ULPGATE_UNROLL for (int j = 0; j < kCount / 2; ++j) {
-        h.stage(j / 2, token_of(j % 2, thread), four_rows(sums, j), kResultFactor, bias);
-      }
+      spend_sums(sums, thread, [&](int group, int place, float4 v) { h.stage(group, place, v, kResultFactor, bias); });
     }
   }
 
@@ -139,8 +140,8 @@ class ItemRun {
 // Every branch here depends on what a whole warp shares, or ptxas would keep the rings out of uniform registers.
 ULPGATE_DEVICE void run_multipliers(const Pipeline& pipe) {
   // A constant would be set before setmaxnreg, and so be held to the registers below 168, which the sums fill.
-  const int zero = uniform(fresh_thread_index() / 1024);
-  Rings rings{{zero}, {zero}};
+  const u32 zero = uniform(fresh_thread_index() / 1024);
+  Rings rings{{zero}, {zero}, {zero}};
   for (Cursor entries{zero};; entries.advance(kEntries)) {
     barrier_at(pipe.head.ready, entries.slot()).wait(entries.parity());
     if (pipe.head.entries[entries.slot()].item.count == 0) return;

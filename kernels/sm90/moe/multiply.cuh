@@ -1,6 +1,5 @@
 // The main loop: 256 rows of weights, unpacked in registers with their scales folded in, by a chunk's tokens.
 //
-// A thread has four rows: rows r = 0 and 1 in each of two wgmmas m. Of every four MX blocks it takes number lane % 4.
 // In bf16 the weights are at 2^-62 of their value, for scales from 64 to 190. In s8 they are 128 plus a whole number of
 // units, for the four scales of a window. Both are exact, and both report a scale that they cannot take.
 #pragma once
@@ -13,16 +12,6 @@ namespace ulpgate::kernels::moe::hopper {
 inline constexpr u32 kLeastBf16Scale = 64;
 inline constexpr u32 kBf16Scales = 127;
 
-// The first of the thread's rows in the step. Its second is the next one.
-// Stage 1 has the gate in m = 0 and the up rows in m = 1. In stage 2 the four rows are neighbours, so that a warp adds
-// whole lines. Which quad gets which rows keeps the reads of each layout free of bank conflicts.
-ULPGATE_DEVICE int first_own_row(bool is_down, bool is_shuffled, int thread) {
-  const int quad = thread % 32 / 4;
-  const int apart = is_shuffled ? 8 : 4;
-  if (is_down) return thread / 32 * 32 + quad / 4 * 16 + quad % 2 * apart + quad / 2 % 2 * (12 - apart);
-  return thread / 32 * 16 + quad / 2 % 2 * 2 + quad % 2 * apart + quad / 4 * (12 - apart);
-}
-
 // A thread's sums number j are four rows of one token. Tokens come in pairs, and a quad has eight of them.
 ULPGATE_DEVICE int token_of(int j, int thread) { return j / 2 * 8 + thread % 4 * 2 + j % 2; }
 
@@ -33,57 +22,63 @@ ULPGATE_DEVICE float4 four_rows(const u32 (&sums)[2][kCount], int j) {
           __uint_as_float(sums[1][at + 2])};
 }
 
+// Calls visit(group, place, rows) for each token 8 * group + place of the thread, and spends the sums.
+// Code that runs once is slow to fetch, so wide sums take a few rounds of a loop that moves the rest down.
+template <int kCount, class Visit>
+ULPGATE_DEVICE void spend_sums(u32 (&sums)[2][kCount], int thread, Visit visit) {
+  constexpr int kGroups = kCount / 4;
+  constexpr int kRound = kGroups / (kGroups == 16 ? 4 : kGroups == 18 ? 3 : kGroups >= 6 ? 2 : 1);
+#pragma unroll 1
+  for (int group = 0; group < kGroups; group += kRound) {
+    ULPGATE_UNROLL for (int j = 0; j < 2 * kRound; ++j)
+        visit(group + j / 2, token_of(j % 2, thread), four_rows(sums, j));
+    ULPGATE_UNROLL for (int i = 0; i + 4 * kRound < kCount; ++i) {
+      sums[0][i] = sums[0][i + 4 * kRound];
+      sums[1][i] = sums[1][i + 4 * kRound];
+    }
+  }
+}
+
 // One MX block of each of the thread's rows, by 2m + r.
 struct HalfStep {
   uint4 codes[4];
   u32 scales[4];
 };
 
-// Where a thread's blocks lie in a slot. The distances between its rows are the same in every thread.
+// A thread's places in a slot. Only narrow sums leave registers enough to keep all sixteen.
+template <bool kKeepsPlaces>
 class WeightReader {
  public:
-  ULPGATE_DEVICE WeightReader(const Problem& p, bool is_down, int thread)
-      : is_shuffled_(p.a.w1.is_shuffled), is_down_(is_down), blocks_(p.weights(is_down).blocks) {
-    const u32 block = thread % 4;
-    const u32 row = first_own_row(is_down, is_shuffled_, thread);
-    const u32 linear = is_shuffled_ ? row / 16 * 2048 + block * 256 + row % 16 * 16 : row * 128 + block * 16;
-    codes_ = linear ^ (linear >> 3 & 0x70);
-    scales_ = scale_place(row, block);
-    ULPGATE_UNROLL for (int i = 0; i < 4; ++i) {
-      scale_steps_[i] = scale_place(i / 2 * (is_down ? 2 : kUpColumns) + i % 2, 0) - scale_place(0, 0);
+  ULPGATE_DEVICE WeightReader(const Problem& p, int is_down, int thread) : steps_(p.block_steps[is_down]) {
+    const ExpertWeights& w = p.weights(is_down != 0);
+    const u32 row = first_own_row(is_down != 0, w.is_shuffled, thread);
+    ULPGATE_UNROLL for (int i = 0; i < (kKeepsPlaces ? 8 : 1); ++i) {
+      codes_[i] = opaque(code_place(w, row, thread % 4) ^ (i == 0 ? 0 : steps_.codes[i]));
+      scales_[i] = opaque(scale_place(w, row, thread % 4) + (i == 0 ? 0 : steps_.scales[i]));
     }
   }
 
-  // Past the end of K the codes are zero and the scales are junk, so those read as `neutral`.
-  // Codes that are not wanted are read from a constant place: a predicated read would keep its registers live.
-  ULPGATE_DEVICE HalfStep read(const Pipeline& pipe, int slot, int half, bool wanted, bool is_inside,
-                               u32 neutral) const {
-    const u32 next_row = is_shuffled_ ? 0x10 : 0x90;
-    const u32 next_pair = !is_down_ ? 0 : is_shuffled_ ? 0x20 : 0x120;
-    const u32 next_half = is_shuffled_ ? 0x400 : 0x40;
-    const u32 scales = pipe.scales(slot) + half * (is_shuffled_ ? 2 : 4);
-    HalfStep step;
-    ULPGATE_UNROLL for (int i = 0; i < 4; ++i) {
-      const u32 box = pipe.codes(slot) + (is_down_ ? 0 : i / 2 * kCodeBytes / 2);
-      const u32 codes = wanted ? box + codes_ : shared_address(pipe.head.chunks);
-      step.scales[i] = read1_or(neutral, wanted && is_inside, scales + scale_steps_[i] + scales_);
-      step.codes[i] = read16(codes ^ (i % 2 * next_row ^ i / 2 * next_pair ^ half * next_half));
+  // Past the end of K the codes are zero and the scales are junk, so `to` keeps the scales that it had.
+  ULPGATE_DEVICE void read(const Pipeline& pipe, Cursor at, int half, bool wanted, bool is_inside, HalfStep& to) {
+    const u32 slot = pipe.weights(at.slot());
+    if (!kKeepsPlaces) codes_[0] = opaque(codes_[0]), scales_[0] = opaque(scales_[0]);
+    ULPGATE_UNROLL for (int i = 4 * half; i < 4 * half + 4; ++i) {
+      const bool is_kept = kKeepsPlaces || i == 0;
+      const u32 codes = slot + (is_kept ? codes_[i] : codes_[0] ^ steps_.codes[i]);
+      read1_if(wanted && is_inside, slot + (is_kept ? scales_[i] : scales_[0] + steps_.scales[i]), to.scales[i % 4]);
+      // A predicated read keeps its registers live, so wide sums read from a spare place instead.
+      if (kKeepsPlaces && half == 0) {
+        read16_if(wanted, codes, to.codes[i % 4]);
+      } else {
+        to.codes[i % 4] = read16(wanted ? codes : pipe.spare());
+      }
     }
-    return step;
   }
 
  private:
-  ULPGATE_DEVICE u32 scale_place(u32 row, u32 block) const {
-    if (is_shuffled_) return static_cast<u32>(shuffled_scale_offset(row, block, 1));
-    return row * kPlainScalePitch + (row * blocks_ - plain_scale_lead(blocks_)) % 4 + plain_scale_lead(blocks_) + block;
-  }
-
-  bool is_shuffled_;
-  bool is_down_;
-  u32 blocks_;
-  u32 codes_;
-  u32 scales_;
-  u32 scale_steps_[4];
+  const BlockSteps& steps_;
+  u32 codes_[8];
+  u32 scales_[8];
 };
 
 // What turns a block's codes into operands, for scales from a window's least on.
@@ -96,7 +91,9 @@ struct Unpacker<Math::kBf16> {
   static constexpr u32 kWindowScales = kBf16Scales;
   u32 factor;
 
-  ULPGATE_DEVICE void set(u32 offset) { factor = offset * both_halves(0x80) + both_halves(0x4000); }
+  ULPGATE_DEVICE void set(u32 scale, u32 window) {
+    factor = (scale - window) * both_halves(0x80) + both_halves(0x4000);
+  }
   ULPGATE_DEVICE uint2 operands(const u32 (&codes)[4], int slice) const {
     const uint4 all = unpack(codes[slice / 2], factor);
     return slice % 2 == 0 ? uint2{all.x, all.y} : uint2{all.z, all.w};
@@ -110,9 +107,14 @@ struct Unpacker<Math::kS8> {
   u32 low;  // the eight magnitudes
   u32 high;
 
-  ULPGATE_DEVICE void set(u32 offset) {
-    low = __funnelshift_l(0, 0x03020100, offset);
-    high = __funnelshift_l(0, 0x0C080604, offset);
+  // Two rotations make the shift by scale - window, and the first leaves the loop.
+  ULPGATE_DEVICE void set(u32 scale, u32 window) {
+    const auto shifted = [&](u32 table) {
+      table = __funnelshift_r(table, table, window);
+      return __funnelshift_l(table, table, scale);
+    };
+    low = shifted(0x03020100);
+    high = shifted(0x0C080604);
   }
   // A negative code looks up 0, so this is 128 plus the positive ones less the negative ones.
   ULPGATE_DEVICE uint2 operands(const u32 (&codes)[4], int slice) const {
@@ -128,11 +130,10 @@ struct Unpacker<Math::kS8> {
 struct Rings {
   Cursor weights;
   Cursor tokens;
+  Cursor held;  // the slot of tokens that they opened last, which is theirs until they release it
 
-  // The last unit that they opened is theirs until they release it.
-  ULPGATE_DEVICE int held(const Pipeline& pipe) const { return tokens.previous_slot(pipe.p.schedule.token_slots); }
-  ULPGATE_DEVICE void release_unit(const Pipeline& pipe, bool wanted = true) const {
-    arrive(barrier_at(pipe.head.tokens_empty, held(pipe)), wanted);
+  ULPGATE_DEVICE void release_tokens(const Pipeline& pipe, bool wanted = true) const {
+    arrive(barrier_at(pipe.head.tokens_empty, held.slot()), wanted);
   }
 };
 
@@ -145,19 +146,21 @@ class Product {
   ULPGATE_DEVICE Product(const Pipeline& pipe, Rings& rings, const Item& item, u32 window, int thread)
       : pipe_(pipe),
         rings_(rings),
-        reader_(pipe.p, item.is_down != 0, thread),
+        reader_(pipe.p, uniform(item.is_down), thread),
         window_(window),
         steps_(item.steps),
         first_blocks_left_(pipe.p.blocks(item.is_down != 0) - item.first_step * kStepBlocks),
         own_block_(thread % 4) {
+    ULPGATE_UNROLL for (HalfStep& half : halves_) half = {{}, {window, window, window, window}};
     read_ahead(0, true, first_blocks_left_);
-    unpack_batch(0);
+    unpack_batch(0, 0);
   }
 
-  // The item's next tile, after which its last unit is still held. `is_last` is false if another tile follows.
+  // The item's next tile, after which its last slot of tokens is still held, or all of them if it `keeps` them.
+  // `is_last` is false if another tile follows.
   // Each batch is unpacked while the one before it runs. None runs across the loop's end: ptxas would count its
   // operands as live in the whole kernel, run out of registers, and serialize every wgmma.
-  ULPGATE_DEVICE void run(bool is_last, Sums& sums) {
+  ULPGATE_DEVICE void run(bool is_last, bool keeps, Sums& sums) {
     ULPGATE_UNROLL for (int i = 0; i < kWidth; ++i) sums[i / (kWidth / 2)][i % (kWidth / 2)] = 0;
     pin_sums(sums);
     int blocks_left = first_blocks_left_;
@@ -169,7 +172,7 @@ class Product {
       blocks_left = steps > 0 ? blocks_left - kStepBlocks : first_blocks_left_;
       multiply_half(1, steps > 0 || !is_last, blocks_left, sums);
       wgmma_wait<0>();
-      rings_.release_unit(pipe_, steps > 0);
+      rings_.release_tokens(pipe_, steps > 0 && !keeps);
     } while (steps > 0);
     pin_sums(sums);
   }
@@ -181,6 +184,7 @@ class Product {
   static constexpr int kSlices = Unpacker<kMath>::kSlices;
   static constexpr int kBatch = kWidth <= 80 ? 2 : 1;  // slices between waits
   static constexpr int kReadSlice = kSlices - 2 * kBatch;
+  static constexpr bool kHasTwoUnits = kMath == Math::kBf16;
 
   ULPGATE_DEVICE void read_ahead(int half, bool wanted, int blocks_left) {
     const Cursor at = rings_.weights;
@@ -188,21 +192,18 @@ class Product {
       const Barrier full = wanted ? barrier_at(pipe_.head.weights_full, at.slot()) : barrier_at(&pipe_.head.idle, 0);
       full.wait(wanted ? at.parity() : 1);
     }
-    next_ = reader_.read(pipe_, at.slot(), half, wanted, own_block_ < blocks_left, window_);
+    reader_.read(pipe_, at, half, wanted, own_block_ < blocks_left, halves_[half]);
   }
 
-  // Slice 0 begins the half step that was read ahead.
-  ULPGATE_DEVICE void unpack_batch(int first) {
-    if (first == 0) {
-      now_ = next_;
-      ULPGATE_UNROLL for (int i = 0; i < 4; ++i) {
-        rows_[i].set(now_.scales[i] - window_);
-        highest_offset_ = max(highest_offset_, now_.scales[i] - window_);
-      }
+  ULPGATE_DEVICE void unpack_batch(int half, int first) {
+    const HalfStep& blocks = halves_[half];
+    ULPGATE_UNROLL for (int i = 0; i < 4 && first == 0; ++i) {
+      rows_[i].set(blocks.scales[i], window_);
+      highest_offset_ = max(highest_offset_, blocks.scales[i] - window_);
     }
     ULPGATE_UNROLL for (int i = 0; i < 2 * kBatch; ++i) {
       const auto of_row = [&](int row) {
-        const uint4 c = now_.codes[row];
+        const uint4 c = blocks.codes[row];
         return rows_[row].operands({c.x, c.y, c.z, c.w}, first + i / 2);
       };
       const uint2 upper = of_row(i % 2 * 2);
@@ -212,23 +213,25 @@ class Product {
   }
 
   ULPGATE_DEVICE void multiply_half(int half, bool has_next, int next_blocks_left, Sums& sums) {
-    const bool opens_unit = half == 0 || kMath == Math::kBf16;
-    if (opens_unit) open_unit();
+    const bool opens_slot = half == 0 || (kHasTwoUnits && kWidth > kWidestPaired);
+    if (opens_slot) open_tokens();
+    if (!opens_slot && kHasTwoUnits) unit_ += pipe_.p.schedule.token_slot_bytes / 2 / 16;
     ULPGATE_UNROLL for (int first = 0; first < kSlices; first += kBatch) {
       wgmma_fence();
       ULPGATE_UNROLL for (int i = 0; i < 2 * kBatch; ++i) {
-        const int bytes = ((opens_unit ? 0 : kSlices) + first + i / 2) * 32;
+        const int bytes = ((kHasTwoUnits ? 0 : half * kSlices) + first + i / 2) * 32;
         multiply_add<kMath, kWidth>(sums[i % 2], operands_[i], descriptor(bytes));
       }
       wgmma_commit();
       if (first == 0 && half == 1) release_weights();
       if (first == kReadSlice) read_ahead(1 - half, has_next, next_blocks_left);
       wgmma_wait<1>();
-      if (first == 0 && opens_unit) {
-        if (half == 1) rings_.release_unit(pipe_);
+      if (first == 0 && opens_slot) {
+        if (half == 1) rings_.release_tokens(pipe_);
+        rings_.held = rings_.tokens;
         rings_.tokens.advance(pipe_.p.schedule.token_slots);
       }
-      unpack_batch((first + kBatch) % kSlices);
+      unpack_batch(first + kBatch < kSlices ? half : 1 - half, (first + kBatch) % kSlices);
     }
   }
 
@@ -237,8 +240,8 @@ class Product {
   }
 
   // cp.async writes through the generic proxy, and wgmma reads through the asynchronous one.
-  ULPGATE_DEVICE void open_unit() {
-    unit_ = static_cast<u32>(slab_descriptor<2048>(pipe_.unit(rings_.tokens.slot())));
+  ULPGATE_DEVICE void open_tokens() {
+    unit_ = static_cast<u32>(slab_descriptor<2048>(pipe_.tokens(rings_.tokens.slot())));
     barrier_at(pipe_.head.tokens_full, rings_.tokens.slot()).wait(rings_.tokens.parity());
     publish_to_matrix_units();
   }
@@ -250,13 +253,12 @@ class Product {
 
   const Pipeline& pipe_;
   Rings& rings_;
-  WeightReader reader_;
+  WeightReader<kWidth <= 80> reader_;
   u32 window_;
   int steps_;
   int first_blocks_left_;  // of K, at a tile's first step
   int own_block_;
-  HalfStep now_;
-  HalfStep next_;
+  HalfStep halves_[2];
   Unpacker<kMath> rows_[4];
   uint4 operands_[2 * kBatch];  // by slice, then m
   u32 unit_ = 0;                // the low half of its descriptor

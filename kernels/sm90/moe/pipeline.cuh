@@ -1,4 +1,4 @@
-// A block's shared memory: three rings, of items, of steps of weights, and of units of activations.
+// A block's shared memory: three rings, of items, of steps of weights, and of activations.
 // One warp takes items and streams their weights, three gather activations, and two warpgroups multiply.
 #pragma once
 
@@ -8,16 +8,16 @@ namespace ulpgate::kernels::moe::hopper {
 
 inline constexpr int kGatherThreads = 96;
 inline constexpr int kMultiplyThreads = 256;
-inline constexpr int kLayerThreads = 32 + kGatherThreads + kMultiplyThreads;
+inline constexpr int kProducerThreads = 32 + kGatherThreads;
+inline constexpr int kLayerThreads = kProducerThreads + kMultiplyThreads;
 inline constexpr int kEntries = 4;
 inline constexpr int kCachedChunks = 320;
 
 // The mask tells the compiler the range.
-ULPGATE_DEVICE int multiplier_index() {
-  return (fresh_thread_index() - (kLayerThreads - kMultiplyThreads)) & (kMultiplyThreads - 1);
-}
+ULPGATE_DEVICE int multiplier_index() { return (fresh_thread_index() - kProducerThreads) & (kMultiplyThreads - 1); }
 
 using Gatherers = Meeting<1, kGatherThreads>;
+using Producers = Meeting<3, kProducerThreads>;
 using Multipliers = Meeting<2, kMultiplyThreads>;
 
 // A chunk's tokens, by one tile of h or a run of tiles of the output.
@@ -47,30 +47,38 @@ struct Entry {
   alignas(8) int target[kWidest];    // the row of sums; in stage 1, TokenForm::offset
 };
 
+// What follows from the routing. Every block finds the same.
+struct Queue {
+  ChunkCounts chunks;
+  int up_items;
+  int clearers;      // the first items, which each clear a share of the sums
+  int mixed_chunks;  // the first chunks, whose stage 2 alternates with stage 1 of the last ones
+  int long_chunks;   // these have early runs
+  Runs early;
+};
+
 struct Head {
   u64 weights_full[kMostSlots], weights_empty[kMostSlots];
   u64 tokens_full[kMostSlots], tokens_empty[kMostSlots];
   u64 posted[kEntries], ready[kEntries], judged[kEntries], retired[kEntries];
-  u64 idle;      // nothing arrives, so a wait for parity 1 passes at once
-  int clearers;  // the items that clear a share of the sums
+  u64 idle;  // nothing arrives, so a wait for parity 1 passes at once
+  Queue queue;
+  u32 used_experts[32];  // a bit for each, from the last down
   Entry entries[kEntries];
-  alignas(512) Chunk chunks[kCachedChunks];
+  Chunk chunks[kCachedChunks];
 };
 
-// Lanes find their codes by XOR, so those start at a multiple of this.
-inline constexpr u32 kCodeAlignment = 2048;
-static_assert(sizeof(Head) + kCodeAlignment - 1024 <= kHeadBytes);
+static_assert(sizeof(Head) + 16 <= kHeadBytes && kHeadBytes % 1024 == 0 && kWeightSlotBytes % 1024 == 0);
 
 ULPGATE_DEVICE Barrier barrier_at(const u64* barriers, int index) { return Barrier{shared_address(barriers)}[index]; }
 
 // A place in a ring.
 struct Cursor {
-  int place = 0;  // twice the slot, plus the parity of the lap
+  u32 place = 0;  // the slot, under the parity of the lap. That drops out of the products that make addresses.
 
-  ULPGATE_DEVICE int slot() const { return place >> 1; }
-  ULPGATE_DEVICE u32 parity() const { return place & 1; }
-  ULPGATE_DEVICE int previous_slot(int slots) const { return (place < 2 ? slots : slot()) - 1; }
-  ULPGATE_DEVICE void advance(int slots) { place = place + 2 >= 2 * slots ? ~place & 1 : place + 2; }
+  ULPGATE_DEVICE int slot() const { return static_cast<int>(place & 0x7FFFFFFF); }
+  ULPGATE_DEVICE u32 parity() const { return place >> 31; }
+  ULPGATE_DEVICE void advance(int slots) { place = slot() == slots - 1 ? ~place & 0x80000000 : place + 1; }
 };
 
 struct Pipeline {
@@ -80,13 +88,13 @@ struct Pipeline {
 
   // `memory` is aligned to 1024.
   ULPGATE_DEVICE Pipeline(const Problem& problem, u8* memory)
-      : p(problem),
-        head(*reinterpret_cast<Head*>(memory)),
-        start((shared_address(memory) + kHeadBytes) / kCodeAlignment * kCodeAlignment) {}
+      : p(problem), head(*reinterpret_cast<Head*>(memory)), start(shared_address(memory) + kHeadBytes) {}
 
-  ULPGATE_DEVICE u32 codes(int slot) const { return start + slot * kCodeBytes; }
-  ULPGATE_DEVICE u32 scales(int slot) const { return start + p.schedule.scales_start + slot * kScaleBytes; }
-  ULPGATE_DEVICE u32 unit(int slot) const { return start + p.schedule.units_start + slot * p.schedule.unit_bytes; }
+  ULPGATE_DEVICE u32 spare() const { return start - 16; }  // nothing writes there
+  ULPGATE_DEVICE u32 weights(int slot) const { return start + slot * kWeightSlotBytes; }
+  ULPGATE_DEVICE u32 tokens(int slot) const {
+    return start + p.schedule.tokens_start + slot * p.schedule.token_slot_bytes;
+  }
 
   ULPGATE_DEVICE void init_barriers() const {
     const int i = thread_index();
@@ -103,18 +111,32 @@ struct Pipeline {
       barrier_at(head.retired, i).init(kGatherThreads + kMultiplyThreads);
     }
     if (i == 0) barrier_at(&head.idle, 0).init(1);
+    if (i < 32) head.used_experts[i] = 0;
     publish_to_matrix_units();
   }
 };
 
-// The copy of a plain row's scales starts with the word that holds the byte this far before them.
-// That keeps neighbouring rows equally far apart, whatever their pitch.
-constexpr u32 plain_scale_lead(u32 blocks) { return blocks % 4 == 3 ? 1 : 0; }
+// Whether a run of tiles keeps its activations in the ring, and does not copy them again for each tile.
+ULPGATE_DEVICE bool keeps_tokens(const Problem& p, const Item& item) {
+  return item.count <= kWidestPaired && item.steps < p.schedule.token_slots;
+}
 
 // The row of the weights where a tile's first or second 128 rows start.
 ULPGATE_DEVICE u32 box_row(const Problem& p, const Item& item, int tile, int box) {
   if (item.is_down != 0) return item.expert * p.a.w2.rows + tile * kStepRows + box * kUpColumns;
   return item.expert * p.a.w1.rows + box * (p.a.w1.rows / 2) + tile * kUpColumns;
+}
+
+// Calls visit(part, map, x, y, z) for a step's codes in 128 rows, which are part 0, and for their scales if shuffled.
+template <class Visit>
+ULPGATE_DEVICE void for_each_box(const Problem& p, const WeightMaps& maps, int is_down, u32 row, int step,
+                                 Visit visit) {
+  if (p.a.w1.is_shuffled) {
+    visit(0, maps.codes[is_down], 0, step * 16, row / 16);
+    visit(1, maps.scales[is_down], 0, step, row / 32);
+  } else {
+    visit(0, maps.codes[is_down], step * 16, row, 0);
+  }
 }
 
 }  // namespace ulpgate::kernels::moe::hopper

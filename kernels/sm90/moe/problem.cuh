@@ -1,8 +1,7 @@
 // What the layer's kernels are given, and where it lies in the workspace.
 #pragma once
 
-#include "kernels/sm90/moe/instructions.cuh"
-#include "kernels/sm90/moe/planner.hpp"
+#include "kernels/sm90/moe/layout.cuh"
 
 namespace ulpgate::kernels::moe::hopper {
 
@@ -27,6 +26,7 @@ inline constexpr int kLargeFlag = 1 << 30;  // in a chunk's count of finished ti
 struct Problem {
   MoeArguments a;
   Schedule schedule;
+  BlockSteps block_steps[2];  // of w1 and w2
   bool reduces;
   ChunkList list;
   Operands x;  // [T]
@@ -44,7 +44,11 @@ struct Problem {
   float* sums;
 
   Problem(const MoeArguments& arguments, MoeConfig config, const Schedule& chosen, Arena& arena)
-      : a(arguments), schedule(chosen), reduces(config.reduces), list(take_chunk_list(arena, a, config.block_m)) {
+      : a(arguments),
+        schedule(chosen),
+        block_steps{{a.w1, false}, {a.w2, true}},
+        reduces(config.reduces),
+        list(take_chunk_list(arena, a, config.block_m)) {
     const int64_t tokens = a.routing.tokens;
     const auto take_operands = [&](int64_t rows, u32 units) {
       u8* const raised = arena.take<u8>(rows * units * kUnitRowBytes);

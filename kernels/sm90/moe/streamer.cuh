@@ -1,27 +1,27 @@
 // The warp that takes items from the queue and streams their weights, without waiting for their activations.
 //
-// The queue holds all of stage 1 and then all of stage 2. Every item, a block's first too, is drawn by a ticket, and a
-// block runs its items in order. Only stage 2 waits, and only for earlier tickets, which running blocks hold.
+// Every item, a block's first too, is drawn by a ticket, and a block runs its items in order.
+// Only stage 2 waits, and only for earlier tickets, which running blocks hold.
 // So the layer finishes however few of its blocks the GPU has room for.
 #pragma once
 
-#include "kernels/sm90/moe/pipeline.cuh"
+#include "kernels/sm90/moe/queue.cuh"
 
 namespace ulpgate::kernels::moe::hopper {
 
 class Streamer {
  public:
-  ULPGATE_DEVICE Streamer(const Pipeline& pipe, const WeightMaps& maps, ChunkCounts counts, int ticket)
-      : pipe_(pipe), p_(pipe.p), maps_(maps), counts_(counts), ticket_(ticket) {}
+  ULPGATE_DEVICE Streamer(const Pipeline& pipe, const WeightMaps& maps, int ticket)
+      : pipe_(pipe), p_(pipe.p), maps_(maps), queue_(pipe.head.queue), ticket_(ticket) {}
 
   // An s8 item that met a misfit is run again in bf16, by this block and before anything that could wait for it.
   ULPGATE_DEVICE void run() {
     Cursor oldest;     // the first entry whose verdict has not been read,
     int unjudged = 0;  // and how many have been posted from it on
     for (;;) {
-      const int ticket = uniform(ticket_);
+      const int place = uniform(unmixed_place(p_.schedule, queue_, ticket_));
       // Within stage 1 a verdict is read an item late, when it costs no wait.
-      const bool is_redo = unjudged > (ticket < up_items() ? 1 : 0);
+      const bool is_redo = unjudged > (place < queue_.up_items ? 1 : 0);
       Item item{};
       if (is_redo) {
         const Cursor entry = oldest;
@@ -33,11 +33,12 @@ class Streamer {
         item.clears = -1;
         ++misfits_;
       } else {
-        item = decode(ticket);
+        item = decode(place);
       }
       post(item);
       if (item.count == 0) return;
       if (item.is_down == 0) ++unjudged;
+      if (item.is_down != 0) oldest = entries_;
       stream(item, !is_redo);
     }
   }
@@ -45,57 +46,22 @@ class Streamer {
  private:
   static constexpr int kMostMisfits = 2;  // after these, the block stops trying s8
 
-  ULPGATE_DEVICE int up_items() const { return counts_.all * p_.schedule.up_tiles * p_.schedule.splits; }
-
   ULPGATE_DEVICE bool has_misfit(Cursor entry) const {
     if (pipe_.head.entries[entry.slot()].item.tries_s8 == 0) return false;
     barrier_at(pipe_.head.judged, entry.slot()).wait(entry.parity());
     return pipe_.head.entries[entry.slot()].misfit != 0;
   }
 
-  // The shared expert's chunks are the widest. They open stage 1 and may end it last, so stage 2 has them in its
-  // middle.
-  ULPGATE_DEVICE int down_chunk(int place) const {
-    const int wide = counts_.of_last_expert;
-    const int before = (counts_.all - wide) / 2;
-    if (place < before) return place + wide;
-    return place < before + wide ? place - before : place;
-  }
-
-  ULPGATE_DEVICE Item up_item(u32 index) const {
-    const Schedule& s = p_.schedule;
-    const u32 tile = index / s.splits;
-    Item item{.chunk = static_cast<int>(tile / s.up_tiles),
-              .tile = static_cast<int>(tile % s.up_tiles),
-              .tiles = 1,
-              .split = static_cast<int>(index % s.splits),
-              .tries_s8 = s.tries_s8 && misfits_ < kMostMisfits ? 1 : 0,
-              .clears = static_cast<int>(index) < pipe_.head.clearers ? static_cast<int>(index) : -1};
-    item.first_step = item.split * s.up_steps / s.splits;
-    item.steps = (item.split + 1) * s.up_steps / s.splits - item.first_step;
+  ULPGATE_DEVICE Item first_try(int place) const {
+    Item item = up_item(p_.schedule, place);
+    item.tries_s8 = p_.schedule.tries_s8 && misfits_ < kMostMisfits ? 1 : 0;
+    item.clears = place < queue_.clearers ? place : -1;
     return item;
   }
 
-  // The last chunks come in shorter runs, so that the blocks end together.
-  ULPGATE_DEVICE Item down_item(u32 index) const {
-    const Schedule& s = p_.schedule;
-    const int long_chunks = max(counts_.all - s.late_chunks, 0);
-    const u32 long_items = long_chunks * s.early.items;
-    const bool is_late = index >= long_items;
-    const Runs runs = is_late ? s.late : s.early;
-    if (is_late) index -= long_items;
-    const auto tile = static_cast<int>(index % runs.items * runs.tiles);
-    return {.chunk = down_chunk(static_cast<int>(index / runs.items) + (is_late ? long_chunks : 0)),
-            .is_down = 1,
-            .tile = tile,
-            .tiles = min(runs.tiles, s.down_tiles - tile),
-            .steps = s.down_steps,
-            .clears = -1};
-  }
-
-  ULPGATE_DEVICE Item decode(int ticket) const {
-    Item item = ticket < up_items() ? up_item(ticket) : down_item(ticket - up_items());
-    if (item.chunk >= counts_.all) return {};
+  ULPGATE_DEVICE Item decode(int place) const {
+    Item item = place < queue_.up_items ? first_try(place) : down_item(p_.schedule, queue_, place - queue_.up_items);
+    if (item.chunk >= queue_.chunks.all) return {};
     const Chunk chunk = item.chunk < kCachedChunks ? pipe_.head.chunks[item.chunk] : p_.list.chunks[item.chunk];
     item.expert = chunk.expert;
     item.first = chunk.first;
@@ -151,8 +117,8 @@ class Streamer {
     constexpr u32 kShuffledScaleBytes = kStepRows * kStepBlocks;
     const ExpertWeights& w = p_.weights(is_down != 0);
     const Barrier full = barrier_at(pipe_.head.weights_full, slots_.slot());
-    const u32 codes = pipe_.codes(slots_.slot());
-    const u32 scales = pipe_.scales(slots_.slot());
+    const u32 codes = pipe_.weights(slots_.slot());
+    const u32 scales = codes + kCodeBytes;
     if (!w.is_shuffled) {
       copy_plain_scales(w, scales, first_row, step);
       copy_plain_scales(w, scales + kScaleBytes / 2, second_row, step);
@@ -162,20 +128,17 @@ class Streamer {
     if (!elect()) return;
     full.arrive_expecting(kCodeBytes + (w.is_shuffled ? kShuffledScaleBytes : 0));
     ULPGATE_UNROLL for (u32 box = 0; box < 2; ++box) {
-      const u32 row = box == 0 ? first_row : second_row;
-      if (w.is_shuffled) {
-        stream_box(codes + box * kCodeBytes / 2, maps_.codes[is_down], 0, step * 16, row / 16, full);
-        stream_box(scales + box * kShuffledScaleBytes / 2, maps_.scales[is_down], 0, step, row / 32, full);
-      } else {
-        stream_box(codes + box * kCodeBytes / 2, maps_.codes[is_down], step * 16, row, 0, full);
-      }
+      const u32 starts[2] = {codes + box * kCodeBytes / 2, scales + box * kShuffledScaleBytes / 2};
+      for_each_box(
+          p_, maps_, is_down, box == 0 ? first_row : second_row, step,
+          [&](int part, const CUtensorMap& map, u32 x, u32 y, u32 z) { stream_box(starts[part], map, x, y, z, full); });
     }
   }
 
   const Pipeline& pipe_;
   const Problem& p_;
   const WeightMaps& maps_;
-  ChunkCounts counts_;
+  const Queue& queue_;
   int ticket_;  // in lane 0
   Cursor entries_;
   Cursor slots_;

@@ -38,6 +38,7 @@ std::vector<std::string> edges() {
       "tokens=1 experts=3 topk=2 d_hidden={4096,7168} d_expert=64 pad=64",
       "tokens=2100 experts=2 topk=1 d_hidden=64 d_expert=64 pad=64",
       "tokens=200 experts=2100 d_hidden=64 d_expert=64 pad=64 mask=1",
+      "tokens=64 experts=120 d_hidden=1024 d_expert=512 values={normal,sparse}",
       "tokens=40 experts=70 topk=4 d_hidden=512 d_expert=160 expose=1",
       "tokens=3 experts=2 topk=2 d_hidden=8448 d_expert=96 pad=32 layout=plain",
       "tokens=16 experts={257,600} d_hidden=64 d_expert=64 pad=64 values={normal,one_slot}",

@@ -101,13 +101,15 @@ TEST(MoePlan, FewTokensSplitStageOneAndManyWidenTheChunks) {
 }
 
 void expect_fit(const hopper::Schedule& s) {
-  EXPECT_LE(s.units_start + s.token_slots * s.unit_bytes, hopper::kSharedBytes - hopper::kHeadBytes);
+  EXPECT_LE(s.tokens_start + s.token_slots * s.token_slot_bytes, hopper::kSharedBytes - hopper::kHeadBytes);
   // The multipliers open a unit before they release the last. A wait for a load must not be a lap behind.
   EXPECT_THAT(s.token_slots, testing::AllOf(testing::Ge(2), testing::Le(hopper::kMostSlots)));
   EXPECT_THAT(s.weight_slots, testing::AllOf(testing::Ge(s.in_flight), testing::Le(hopper::kMostSlots)));
   EXPECT_LE(s.splits, s.up_steps);
+  // Only chunks with long runs may alternate with stage 1, and one chunk at least must come before them.
+  EXPECT_GE(s.lag, std::max(s.late_chunks, 1));
   for (const hopper::Runs runs : {s.early, s.late}) {
-    EXPECT_LE(runs.tiles, 32);
+    EXPECT_LE(runs.tiles, hopper::kLongestRun);
     EXPECT_EQ(runs.items, ceil_div(s.down_tiles, runs.tiles));
   }
 }
