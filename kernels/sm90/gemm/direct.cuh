@@ -90,7 +90,6 @@ __global__ void __launch_bounds__(kDirectWarps * 32, 1) direct_gemm(const __grid
   constexpr DirectShape kTile = kDirectShapes[kShape];
   constexpr u32 kTokenTiles = kTile.tokens / 8;
   constexpr u32 kRowTiles = kTile.rows / 16;
-  constexpr bool kParks = kTile.parks && kVariant != kA4w4;
   static_assert(kTokenTiles * kRowTiles <= kDirectWarps, "one warp adds up each fragment");
   __shared__ float4 partial[kDirectWarps][kRowTiles * kTokenTiles][32];
   __shared__ ParkedOutput parked[kRowTiles * kTokenTiles * 32];
@@ -131,7 +130,7 @@ __global__ void __launch_bounds__(kDirectWarps * 32, 1) direct_gemm(const __grid
   if constexpr (kTile.is_lean) load(warp * 4);
   Output<kVariant> output(p, first_token + warp % kTokenTiles * 8,
                           (first_tile + warp / kTokenTiles) * 16 + lane / 4 * 2);
-  if constexpr (kParks) {
+  if constexpr (kTile.parks) {
     if (warp < kRowTiles * kTokenTiles) output.park(parked[threadIdx.x]);
     __syncwarp();
   }
@@ -164,7 +163,7 @@ __global__ void __launch_bounds__(kDirectWarps * 32, 1) direct_gemm(const __grid
   if (warp >= kRowTiles * kTokenTiles) return;
   float4 total[1] = {partial[0][warp][lane]};
   ULPGATE_UNROLL for (u32 w = 1; w < kDirectWarps; ++w) add(total[0], partial[w][warp][lane]);
-  if constexpr (kParks) output.restore(parked[threadIdx.x]);
+  if constexpr (kTile.parks) output.restore(parked[threadIdx.x]);
   output.write(total);
 }
 
