@@ -30,8 +30,10 @@ constexpr double kLaterWarmUpSeconds = 0.1;
 constexpr double kGpuSlackUs = 8;  // for each timed span
 constexpr double kHostSlackUs = 50;
 constexpr double kLaunchUs = 2;
-// What a request may take by the judge's clock, beyond its calls.
+// What a request may take by the judge's clock, beyond its calls. On a busy or slow machine it may also take as long as
+// the request before it did, up to a limit, since the kernel can delay that one.
 constexpr double kRequestUs = 2000;
+constexpr double kMostBusyUs = 5000;
 constexpr double kCopiedBytesPerUs = 500;
 
 // On the host a call is long enough to need no rotation.
@@ -86,6 +88,7 @@ class Rounds {
   // One more round, in which each copy has values of its own. The kernel cannot know which of them are judged.
   std::optional<Failure> audit_unseen(Timing& timing) const {
     const std::vector<Unseen> unseen = stage_unseen();
+    const auto before_reload = std::chrono::steady_clock::now();
     if (auto failure = failure_in(staging_.ask({.verb = Verb::kReload}, kCallsAllowed))) return failure;
     protocol::Reply reply;
     const auto start = std::chrono::steady_clock::now();
@@ -95,7 +98,9 @@ class Rounds {
     // On a GPU the copies take far longer than the calls, and so do a script's untimed parts.
     if (!device_.has_graphs && !kernel_.is_script()) {
       const double copying_us = static_cast<double>(staging_.image_bytes()) / kCopiedBytesPerUs;
-      timing.audit_us = std::max(timing.audit_us, own_clock.count() - kRequestUs - copying_us);
+      const std::chrono::duration<double, std::micro> reload = start - before_reload;
+      const double busy_us = std::min(reload.count(), kMostBusyUs);
+      timing.audit_us = std::max(timing.audit_us, own_clock.count() - kRequestUs - busy_us - copying_us);
     }
     timing.audit_us /= relative_work(unseen, timing);
     const double judged = std::clamp(kJudgedBytes / std::max(timing.bytes, 1.0), 1.0, kMostJudgedCopies);

@@ -1,6 +1,6 @@
 # Code that runs once for a case or less is compiled for a short build: -O1, and -O0 under the sanitizers.
 
-set(cold_folders bench fuzz verify/io verify/report verify/worker)
+set(cold_folders bench fuzz verify/io verify/report)
 set(cold_files
   python/native/judge reference/condition reference/contract reference/error reference/params reference/text
   verify/cases/case verify/cases/case_file verify/comparison verify/session
@@ -10,6 +10,7 @@ if(ULPGATE_SANITIZE)
   list(APPEND cold_folders kernels sim/hip sim/loader)
   set(cold_level -O0)
 else()
+  list(APPEND cold_folders verify/worker) # it serves every call, so it is never at -O0
   set(cold_level -O1)
 endif()
 

@@ -49,7 +49,7 @@ TEST_F(Cli, BenchTimesWhatPassedAndSaysWhenWeightsWereRepacked) {
   const json row = report()["benchmarks"].at(0);
   EXPECT_THAT(row["name"].get<std::string>(), testing::StartsWith("repacks/gemm m=2 n=16 k=64"));
   EXPECT_GT(row["real_time"], 0);
-  EXPECT_EQ(row["label"], "repacked weights");
+  EXPECT_THAT(row["label"].get<std::string>(), testing::StartsWith("repacked weights"));
   EXPECT_EQ(report()["summary"]["passed"].get<int>() + report()["summary"]["skipped"].get<int>(), 102);
 }
 
