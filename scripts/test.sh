@@ -19,7 +19,7 @@ for part in "$@"; do
       build_preset test
       wait
       python=$(python_for_tests)
-      PYTHONPATH=build/lib/ulpgate/python "$python" -m pytest -q
+      PYTHONPATH=$PWD/build/lib/ulpgate/python "$python" -m pytest -q
       ;;
     parsers)
       build_preset test
