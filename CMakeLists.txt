@@ -6,6 +6,7 @@ option(ULPGATE_CUDA "Build the cuda device and the sm90 kernels, if nvcc is foun
 option(ULPGATE_HIP "Build the hip and sim devices and the gfx950 kernels, if a HIP toolchain is found" ON)
 option(ULPGATE_X86_64_V3 "Use AVX2 and FMA on x86-64, which makes the GEMM model about five times as fast" ON)
 option(ULPGATE_SANITIZE "Build host code with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+option(ULPGATE_UNITS "Compile C++ files together in units, which halves a full build" ON)
 option(ULPGATE_BUNDLE "Install shared libraries too, for a machine that lacks the packages" OFF)
 
 include(cmake/Toolchain.cmake)
@@ -37,6 +38,6 @@ add_subdirectory(examples)
 add_subdirectory(cli)
 add_subdirectory(python)
 
-include(cmake/Optimization.cmake)
+include(cmake/Units.cmake)
 include(cmake/Install.cmake)
 include(cmake/Package.cmake)

@@ -18,8 +18,6 @@ namespace {
 
 constexpr const char* kStage = "bench";
 constexpr const char* kSimulatedLabel = "simulated: counted work, and no times";
-// A GPU's clocks and launch costs take seconds to settle.
-constexpr double kFirstWarmUpSeconds = 3;
 constexpr double kWarmUpSeconds = 0.25;
 
 struct Row {

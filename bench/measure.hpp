@@ -18,6 +18,9 @@ struct Timing {
   Sharpness sharpness{};  // of the check on the timed calls' outputs
 };
 
+// A GPU's clocks and launch costs take seconds to settle.
+inline constexpr double kFirstWarmUpSeconds = 3;
+
 struct MeasureOptions {
   double warm_up_seconds = 0;
   size_t most_copies = 1024;

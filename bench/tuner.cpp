@@ -14,14 +14,13 @@
 namespace ulpgate {
 namespace {
 
-constexpr const char* kStage = "tune";
+constexpr const char* kTuneStage = "tune";
 constexpr size_t kMostTableBytes = 4 << 20;
 // A first round of few copies, warm in L2, is cheap and ranks nearly as a cold one does.
 constexpr size_t kScreeningCopies = 16;
 constexpr size_t kMostFinalists = 6;
 constexpr double kFinalistRatio = 1.3;
-constexpr double kFirstWarmUpSeconds = 3;
-constexpr double kWarmUpSeconds = 0.05;
+constexpr double kWarmUpForConfigSeconds = 0.05;
 constexpr double kNoiseRatio = 1.02;
 
 // What a kernel can see of a case, as a line.
@@ -66,7 +65,7 @@ class Search {
   void record(const std::string& config, Verdict verdict) {
     Case variant = subject_;
     variant.config = config;
-    session_.record(kStage, kernel_, variant, std::move(verdict), session_.is_verbose());
+    session_.record(kTuneStage, kernel_, variant, std::move(verdict), session_.is_verbose());
   }
 
   // Null, with the verdict recorded, if there is no result.
@@ -85,7 +84,7 @@ class Search {
       record(pass.config(), {.sharpness = work->sharpness});
       return modelled_cycles(*work);
     }
-    const double warm_up = device.info().has_graphs ? std::exchange(warm_up_seconds_, kWarmUpSeconds) : 0;
+    const double warm_up = device.info().has_graphs ? std::exchange(warm_up_seconds_, kWarmUpForConfigSeconds) : 0;
     MeasureOptions how{.warm_up_seconds = warm_up, .is_audited = false};
     if (!is_final) how.most_copies = kScreeningCopies;
     const auto measured = measure(device, pass, session_.check_options(), how);

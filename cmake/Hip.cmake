@@ -46,7 +46,7 @@ target_compile_definitions(ulpgate_hip_headers INTERFACE __HIP_PLATFORM_AMD__)
 add_library(ulpgate_hip_runtime INTERFACE)
 target_link_libraries(ulpgate_hip_runtime INTERFACE ulpgate_hip_headers ${ULPGATE_HIP_LIBRARY})
 
-# ulpgate_uses_hip(TARGET), for a program or module with .hip sources. g++ links it, so the sanitizers' runtimes match.
+# ulpgate_uses_hip(TARGET), for a program or module with .hip sources. The C++ compiler links it, with its own sanitizers.
 function(ulpgate_uses_hip target)
   set_target_properties(${target} PROPERTIES LINKER_LANGUAGE CXX INSTALL_RPATH_USE_LINK_PATH ON)
   target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR})

@@ -18,11 +18,19 @@ endif()
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
   # False alarms inside the standard library's and RapidCheck's own headers.
   list(APPEND host_flags -Wno-restrict -Wno-maybe-uninitialized)
+elseif(CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
+  list(APPEND host_flags -Wno-deprecated-declarations) # inside GCC 12's std::stable_sort
 endif()
 if(ULPGATE_SANITIZE)
   set(sanitizers -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all)
   list(APPEND host_flags ${sanitizers} -fno-omit-frame-pointer -D_GLIBCXX_ASSERTIONS)
   add_link_options(${sanitizers})
+  if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang") # programs and modules must share one runtime, as they do with g++
+    execute_process(COMMAND ${CMAKE_CXX_COMPILER} -print-file-name=libclang_rt.asan-${CMAKE_SYSTEM_PROCESSOR}.so
+                    OUTPUT_VARIABLE runtime)
+    cmake_path(GET runtime PARENT_PATH runtime_folder)
+    add_link_options(-shared-libasan LINKER:-rpath,${runtime_folder})
+  endif()
 endif()
 add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:${host_flags}>")
 

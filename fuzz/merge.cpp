@@ -22,7 +22,7 @@ struct Shard {
 };
 
 // One kernel's cases under one seed and size.
-struct Stream {
+struct MergedStream {
   LoggedKernel kernel;
   int64_t namesakes;  // the kernels of that name before it in its logs
   fs::path first_log;
@@ -72,14 +72,14 @@ class Merger {
   }
 
   void record(bool allows_missing, Ledger& ledger, Console& console) const {
-    for (const Stream& stream : streams_) note_gaps(stream, allows_missing, ledger);
+    for (const MergedStream& stream : streams_) note_gaps(stream, allows_missing, ledger);
     if (streams_.empty()) return;
     const auto& build = streams_.front().header.build;
     ledger.device = build.contains("device") ? printable(build.at("device")) : "";
     ledger.device_description = join(devices_, ", ");
     console.line("device " + ledger.device + ": " + ledger.device_description);
     std::vector<Tally> tallies;
-    for (const Stream& stream : streams_) {
+    for (const MergedStream& stream : streams_) {
       const KernelSummary& kernel = stream.kernel.summary;
       if (std::ranges::count(ledger.kernels, kernel.name, &KernelSummary::name) == 0) ledger.kernels.push_back(kernel);
       Tally& tally = tallies.emplace_back();
@@ -91,22 +91,22 @@ class Merger {
     }
     for (const FailureGroup& group : ledger.failure_groups()) console.show(*group.lead);
     for (size_t i = 0; i < streams_.size(); ++i) {
-      const Stream& stream = streams_[i];
+      const MergedStream& stream = streams_[i];
       record_tally({stream.kernel.summary.name, stream.header.seed, stream.header.size}, tallies[i], ledger, console);
     }
   }
 
  private:
-  [[noreturn]] static void refuse_builds(const Stream& stream, const Log& log, const std::string& difference) {
+  [[noreturn]] static void refuse_builds(const MergedStream& stream, const Log& log, const std::string& difference) {
     refuse_pair(stream.first_log, log.path, "come from different builds: they differ in " + difference);
   }
 
-  Stream& stream_of(const Log& log, size_t place) {
+  MergedStream& stream_of(const Log& log, size_t place) {
     const LogHeader& header = log.header;
     const LoggedKernel& kernel = header.kernels[place];
     const auto is_namesake = [&](const LoggedKernel& other) { return other.summary.name == kernel.summary.name; };
     const int64_t namesakes = std::count_if(header.kernels.data(), &kernel, is_namesake);
-    for (Stream& stream : streams_) {
+    for (MergedStream& stream : streams_) {
       if (!is_namesake(stream.kernel) || stream.namesakes != namesakes) continue;
       if (stream.kernel.library != kernel.library) {
         refuse_builds(stream, log, "the library of " + quote(kernel.summary.name));
@@ -115,11 +115,11 @@ class Merger {
       if (stream.header.shards == header.shards) return stream;
       refuse_pair(stream.first_log, log.path, "cut the same cases into different numbers of shards");
     }
-    return streams_.emplace_back(Stream{kernel, namesakes, log.path, header});
+    return streams_.emplace_back(MergedStream{kernel, namesakes, log.path, header});
   }
 
   // "shard 2 of 4 (seed 1) is"
-  static std::string name_shards(const Stream& stream, std::vector<std::string> numbers, int64_t count) {
+  static std::string name_shards(const MergedStream& stream, std::vector<std::string> numbers, int64_t count) {
     numbers.resize(std::min(numbers.size(), kMostShardsListed));
     const int64_t more = count - std::ssize(numbers);
     return fmt::format("{} {}{} of {} (seed {}) {}", count > 1 ? "shards" : "shard", join(numbers, ", "),
@@ -127,7 +127,7 @@ class Merger {
                        count > 1 ? "are" : "is");
   }
 
-  static void note_gaps(const Stream& stream, bool allows_missing, Ledger& ledger) {
+  static void note_gaps(const MergedStream& stream, bool allows_missing, Ledger& ledger) {
     const auto note = [&](const std::string& text) {
       if (std::ranges::count(ledger.unfinished, text) == 0) ledger.unfinished.push_back(text);
     };
@@ -151,7 +151,7 @@ class Merger {
     if (!unfinished.empty()) note(name_shards(stream, unfinished, std::ssize(unfinished)) + " unfinished");
   }
 
-  std::vector<Stream> streams_;
+  std::vector<MergedStream> streams_;
   std::vector<std::string> devices_;
 };
 

@@ -17,7 +17,7 @@ namespace {
 using formats::ceil_div;
 using formats::kBlockSize;
 using formats::power_of_two;
-using Matrix = Eigen::Matrix<double, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>;
+using Dense = Eigen::Matrix<double, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>;
 
 constexpr int64_t kTileRows = 256;
 constexpr int64_t kPanelBlocks = 16;
@@ -29,7 +29,7 @@ constexpr int16_t kNoExponent = 4000;
 enum Exponent : uint8_t { kQuantum, kScale, kNegatedScale, kExponentCount };
 using Exponents = std::array<int16_t, kExponentCount>;
 
-// What counts toward S. Matrix units align a subnormal as if it were the least normal. NaN and Inf go by rule.
+// What counts toward S. Dense units align a subnormal as if it were the least normal. NaN and Inf go by rule.
 double magnitude(double value) {
   const double size = std::abs(value);
   return size > 0 && size < kInfinity ? std::max(size, kLeastNormal) : 0;
@@ -66,7 +66,7 @@ class Strip {
   }
 
   int64_t rows() const { return rows_; }
-  Matrix& values() { return values_; }
+  Dense& values() { return values_; }
   const Row& totals(int64_t row) const { return totals_[row]; }
   // Of each row, in one block of the panel.
   const int16_t* exponents(size_t kind, int64_t block) const { return &exponents_[kind][block * rows_]; }
@@ -106,7 +106,7 @@ class Strip {
   const Profile& profile_;
   int64_t first_;
   int64_t rows_;
-  Matrix values_;
+  Dense values_;
   std::array<std::vector<int16_t>, kExponentCount> exponents_;
   std::vector<Row> totals_;
 };
@@ -204,7 +204,7 @@ class Tile {
   bool any_wide() const { return any_wide_; }
 
  private:
-  void accumulate(Matrix& total) { total.noalias() += a_.values() * b_.values().transpose(); }
+  void accumulate(Dense& total) { total.noalias() += a_.values() * b_.values().transpose(); }
 
   void multiply(size_t kinds) {
     values_.setZero(a_.rows(), b_.rows());
@@ -268,9 +268,9 @@ class Tile {
   Strip a_;
   Strip b_;
   int64_t blocks_;
-  Matrix values_;      // y
-  Matrix magnitudes_;  // S, the sum of |a * b|
-  Matrix squares_;     // the sum of (a * b)^2
+  Dense values_;      // y
+  Dense magnitudes_;  // S, the sum of |a * b|
+  Dense squares_;     // the sum of (a * b)^2
   std::array<std::vector<int16_t>, kExponentCount> least_;
   bool any_wide_ = false;
 };

@@ -25,8 +25,13 @@ echo "clang-tidy"
 cmake --preset test >/dev/null
 # Warnings are g++'s business in the build; clang also warns inside GCC 12's own headers.
 tidy=(clang-tidy-22 --quiet --extra-arg=-w)
-# Without nvcc the build has no entry for the sm90 plug-in, and clang-tidy borrows a neighbour's.
-sources '*.cpp' | xargs -0 -n 1 -P "$(nproc)" "${tidy[@]}" -p build --extra-arg="-I$PWD" --extra-arg="-I$PWD/kernels/include" \
+# The build's units, and each file that is in none. For a file that is not built, clang-tidy borrows a neighbour's flags.
+# sim/hip has checks of its own, which hold only for a file that is read alone.
+mapfile -t units < <(sed -n 's|.*"file": "\(.*/Unity/.*\)".*|\1|p' build/compile_commands.json | grep -v /unity_hip_)
+{
+  sources '*.cpp' | grep -zvxFf <(sed -n 's|^#include "\(.*\)"|\1|p' "${units[@]}" /dev/null | xargs -r -d '\n' realpath --relative-to=.)
+  [ ${#units[@]} -eq 0 ] || printf '%s\0' "${units[@]}"
+} | xargs -0 -n 1 -P "$(nproc)" "${tidy[@]}" -p build --extra-arg="-I$PWD" --extra-arg="-I$PWD/kernels/include" \
   --extra-arg=-D__HIP_PLATFORM_AMD__=1
 sources '*.c' | xargs -0 -I FILE "${tidy[@]}" FILE -- -Ikernels/include
 

@@ -5,7 +5,7 @@ build_packages=(g++ cmake ninja-build libeigen3-dev librapidcheck-dev libbenchma
   nlohmann-json3-dev libcli11-dev libfmt-dev libxxhash-dev clang-22 clang-tools-22 lld-22 libamdhip64-dev
   llvm-22-dev libdw-dev libzstd-dev zlib1g-dev)
 # shellcheck disable=SC2034
-test_packages=(libgtest-dev libgmock-dev libclang-rt-22-dev)
+test_packages=(libgtest-dev libgmock-dev libclang-rt-22-dev libomp-22-dev)
 # shellcheck disable=SC2034
 lint_packages=(git clang-format-22 clang-tidy-22 mypy python3-numpy)
 

@@ -21,24 +21,21 @@ endif()
 
 include(VendorInterface.cmake)
 
-# What runs once for each instruction is compiled for speed, and the rest for a short build.
-set(hot
+add_library(simulator SHARED
   isa/addressing.cpp isa/atomics.cpp isa/compare_ops.cpp isa/control_ops.cpp isa/conversion_ops.cpp
   isa/cross_lane_ops.cpp isa/division_ops.cpp isa/float_ops.cpp isa/integer_ops.cpp isa/lanes.cpp isa/lds_ops.cpp
   isa/matrix_ops.cpp isa/matrix_sums.cpp isa/memory_ops.cpp isa/packed_ops.cpp isa/scalar_ops.cpp
   machine/allocation.cpp machine/bank_conflicts.cpp machine/global_port.cpp machine/launch.cpp machine/lds.cpp
-  machine/lds_dwords.cpp machine/register_checks.cpp machine/registers.cpp machine/transfer.cpp machine/visibility.cpp machine/workgroup.cpp)
-set(cold
+  machine/lds_dwords.cpp machine/register_checks.cpp machine/registers.cpp machine/transfer.cpp machine/visibility.cpp
+  machine/workgroup.cpp
   hip/device.cpp hip/launches.cpp hip/memory.cpp hip/modules.cpp hip/runtime.cpp hip/streams.cpp
   isa/decoder.cpp isa/disassembler.cpp isa/syntax.cpp
   loader/bundle.cpp loader/code_object.cpp loader/metadata.cpp loader/module.cpp loader/source_lines.cpp
   machine/finding.cpp machine/scheduler.cpp)
-set_source_files_properties(${cold} PROPERTIES COMPILE_OPTIONS -O1)
 
 # Its products are exact, so fusing them changes no bit.
 set_source_files_properties(isa/matrix_sums.cpp PROPERTIES COMPILE_OPTIONS -ffp-contract=fast)
 
-add_library(simulator SHARED ${hot} ${cold})
 ulpgate_imitate(simulator ${ULPGATE_HIP_LIBRARY})
 target_include_directories(simulator PRIVATE ${PROJECT_SOURCE_DIR})
 target_include_directories(simulator SYSTEM PRIVATE ${llvm_include_dir})

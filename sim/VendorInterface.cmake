@@ -7,7 +7,7 @@ function(ulpgate_imitate target library)
   target_link_options(${target} PRIVATE "LINKER:-soname,${CMAKE_MATCH_1}")
   set_property(TARGET ${target} PROPERTY ULPGATE_SONAME ${CMAKE_MATCH_1})
 
-  execute_process(COMMAND ${CMAKE_NM} -D --defined-only --with-symbol-versions ${library} OUTPUT_VARIABLE table
+  execute_process(COMMAND ${CMAKE_NM} -D --defined-only ${library} OUTPUT_VARIABLE table
                   COMMAND_ERROR_IS_FATAL ANY)
   string(REGEX MATCHALL " A hip_[0-9.]+" versions "${table}")
   list(TRANSFORM versions REPLACE " A " "")

@@ -11,7 +11,7 @@ namespace {
 
 using Role = TensorSpec::Role;
 
-TensorSpecs tensors(const Params& params) {
+TensorSpecs cast_tensors(const Params& params) {
   const Shape shape{params.integer("n")};
   if (params.is("mode", "decode")) {
     return {{"codes", Role::kInput, format_named(params.text("format")), shape},
@@ -24,7 +24,7 @@ TensorSpecs tensors(const Params& params) {
   return specs;
 }
 
-Params infer(const Params& choices, const Tensors& inputs) {
+Params infer_cast(const Params& choices, const Tensors& inputs) {
   const Tensor& input = required_input(inputs, choices.is("mode", "decode") ? "codes" : "x");
   return {{"n", std::to_string(input.size())}, {"x_dtype", input.format() == Format::kF32 ? "f32" : "bf16"}};
 }
@@ -49,10 +49,10 @@ Expectation encoded(const Tensor& x, Format format, formats::Ties ties, bool sat
   return Expectation::of_bits(std::move(codes), std::move(unspecified));
 }
 
-Expectations model(const ModelRequest& request) {
+Expectations model_cast(const ModelRequest& request) {
   const Params& params = request.params;
   Expectations outputs;
-  for (const TensorSpec& spec : tensors(params)) {
+  for (const TensorSpec& spec : cast_tensors(params)) {
     if (spec.is_input()) continue;
     outputs[spec.name] = params.is("mode", "decode") ? decoded(request.inputs.at("codes"))
                                                      : encoded(request.inputs.at("x"), spec.format, ties_of(params),
@@ -83,9 +83,9 @@ const Contract& cast_contract() {
                  ParamSpec::choice("x_dtype", {"bf16", "f32"}, "mode == encode"),
                  ParamSpec::size("n", 65536, 8192)},
       .rules = {},
-      .tensors = tensors,
-      .infer = infer,
-      .model = model,
+      .tensors = cast_tensors,
+      .infer = infer_cast,
+      .model = model_cast,
   };
   return contract;
 }

@@ -15,7 +15,7 @@ using formats::Layout;
 using formats::LayoutKind;
 using Role = TensorSpec::Role;
 
-TensorSpecs tensors(const Params& params) {
+TensorSpecs gemm_tensors(const Params& params) {
   const int64_t m = params.integer("m");
   const int64_t n = params.integer("n");
   const int64_t k = params.integer("k");
@@ -45,7 +45,7 @@ TensorSpecs tensors(const Params& params) {
   return specs;
 }
 
-Params infer(const Params& choices, const Tensors& inputs) {
+Params infer_gemm(const Params& choices, const Tensors& inputs) {
   const Tensor& a = required_input(inputs, choices.is("variant", "a4w4") ? "a_q" : "a");
   const Tensor& b = required_input(inputs, choices.is("variant", "preshuffled") ? "b_shuffled" : "b_q");
   return {{"m", std::to_string(a.rows())}, {"n", std::to_string(b.rows())}, {"k", std::to_string(b.columns() * 2)}};
@@ -81,7 +81,7 @@ Expectations quantize_activations(const Params& params, const Tensor& a) {
   return quant_contract().model({quant_contract().complete(quant_params), {{"x", a}}});
 }
 
-Expectations model(const ModelRequest& request) {
+Expectations model_gemm(const ModelRequest& request) {
   const Params& params = request.params;
   const Tensors& inputs = request.inputs;
 
@@ -102,17 +102,17 @@ Expectations model(const ModelRequest& request) {
   const auto sums = std::make_shared<const Sums>(
       dot_products(a, b, params.integer("k") / kBlockSize, request.profile, request.zero_mean_inputs));
   Expectations outputs;
-  for (const TensorSpec& spec : tensors(params)) {
+  for (const TensorSpec& spec : gemm_tensors(params)) {
     if (request.wants(spec)) outputs[spec.name] = {.format = spec.format, .shape = spec.shape, .sums = sums};
   }
   return outputs;
 }
 
-double flops(const Params& params) {
+double gemm_flops(const Params& params) {
   return 2 * item_count({params.integer("m"), params.integer("n"), params.integer("k")});
 }
 
-double model_bytes(const Params& params) {
+double gemm_model_bytes(const Params& params) {
   constexpr double kSumBytes = sizeof(double) + 2 * sizeof(float);
   constexpr double kActivationBytes = 3;  // a copy, and its codes
   return kSumBytes * item_count({params.integer("m"), params.integer("n")}) +
@@ -132,11 +132,11 @@ const Contract& gemm_contract() {
                  ParamSpec::gap("c_gap")},
       .rules = {{"variant == preshuffled", "n % 16 == 0 && k % 64 == 0", "the layout weight_16x16 needs it"},
                 {"", "k % 32 == 0", "weights come in whole MX blocks"}},
-      .tensors = tensors,
-      .infer = infer,
-      .model = model,
-      .flops = flops,
-      .model_bytes = model_bytes,
+      .tensors = gemm_tensors,
+      .infer = infer_gemm,
+      .model = model_gemm,
+      .flops = gemm_flops,
+      .model_bytes = gemm_model_bytes,
   };
   return contract;
 }

@@ -77,7 +77,7 @@ void add_cache_inputs(const Params& params, TensorSpecs& specs) {
   specs.back().index_shift = gap_pages(params);
 }
 
-TensorSpecs tensors(const Params& params) {
+TensorSpecs mla_tensors(const Params& params) {
   const int64_t heads = params.integer("heads");
   TensorSpecs specs;
   if (!params.is("mode", "merge")) add_cache_inputs(params, specs);
@@ -133,7 +133,7 @@ void infer_cache(const Params& choices, const Tensors& inputs, Params& shown) {
   }
 }
 
-Params infer(const Params& choices, const Tensors& inputs) {
+Params infer_mla(const Params& choices, const Tensors& inputs) {
   Params shown;
   if (!choices.is("mode", "merge")) infer_cache(choices, inputs, shown);
   if (choices.is("mode", "decode")) return shown;
@@ -157,7 +157,7 @@ Params infer(const Params& choices, const Tensors& inputs) {
   return shown;
 }
 
-void check_params(const Params& params) {
+void check_mla_params(const Params& params) {
   for (const char* extent : {"q_rows", "pages", "indices", "partial_rows", "merged"}) {
     if (params.has(extent) && params.integer(extent) > kLargestSize) {
       throw InputError(std::string("these sizes make ") + extent + " pass 2^31 - 1, which an I32 index cannot hold");
@@ -168,7 +168,7 @@ void check_params(const Params& params) {
 }
 
 // Kernels choose their schedule by the parameters, so the tables must keep within them.
-void check_inputs(const Params& params, const Tensors& inputs) {
+void check_mla_inputs(const Params& params, const Tensors& inputs) {
   if (params.is("mode", "merge")) {
     mla::read_merges(inputs, params.integer("q_rows"), params.integer("partial_rows"));
     if (const int64_t rows = mla::merged_query_rows(inputs); rows != params.integer("q_rows")) {
@@ -233,7 +233,7 @@ std::string sequence_of(const Tensors& inputs, int64_t query) {
          std::to_string(mla::Batch(inputs).sequences()[sequence].tokens) + " tokens";
 }
 
-Expectations model(const ModelRequest& request) {
+Expectations model_mla(const ModelRequest& request) {
   std::map<std::string, std::shared_ptr<const Sums>> sums;
   const auto keep = [&](mla::Results results, const std::string& prefix) {
     sums[prefix + "out"] = std::make_shared<const Sums>(std::move(results.out));
@@ -245,7 +245,7 @@ Expectations model(const ModelRequest& request) {
   if (request.params.is("mode", "split")) keep(decode_splits(request, written), "partial_");
 
   Expectations outputs;
-  for (const TensorSpec& spec : tensors(request.params)) {
+  for (const TensorSpec& spec : mla_tensors(request.params)) {
     if (!request.wants(spec)) continue;
     Expectation& output = outputs[spec.name];
     output = {.format = spec.format,
@@ -267,13 +267,13 @@ double flops_of(const Params& params, double query_token_pairs) {
   return 2 * (kKeyWidth + kValueWidth) * static_cast<double>(params.integer("heads")) * query_token_pairs;
 }
 
-double flops(const Params& params) {
+double mla_flops(const Params& params) {
   return params.is("mode", "merge")
              ? 0
              : flops_of(params, item_count({params.integer("q_rows"), params.integer("kv_len")}));
 }
 
-double needed_flops(const Params& params, const Tensors& inputs) {
+double needed_mla_flops(const Params& params, const Tensors& inputs) {
   if (params.is("mode", "merge")) return 0;
   const mla::Batch batch(inputs);
   double pairs = 0;
@@ -281,7 +281,7 @@ double needed_flops(const Params& params, const Tensors& inputs) {
   return flops_of(params, pairs);
 }
 
-double model_bytes(const Params& params) {
+double mla_model_bytes(const Params& params) {
   constexpr double kSumBytes = sizeof(double) + 2 * sizeof(float);
   constexpr double kTaskBytesPerToken =
       32 * sizeof(double) + 24;  // 16 rows of scores with their S, and the key's measures
@@ -333,14 +333,14 @@ const Contract& mla_contract() {
                  "it makes fp8 queries of bf16 ones, for an fp8 cache"},
                 {"", "heads >= 1 && page_size >= 1 && splits >= 1", "there must be at least one"},
                 {"", "q_len >= 1 && q_len <= 8", "decoding takes 1 to 8 queries a sequence"}},
-      .tensors = tensors,
-      .infer = infer,
-      .model = model,
-      .flops = flops,
-      .model_bytes = model_bytes,
-      .needed_flops = needed_flops,
-      .check_params = check_params,
-      .check_inputs = check_inputs,
+      .tensors = mla_tensors,
+      .infer = infer_mla,
+      .model = model_mla,
+      .flops = mla_flops,
+      .model_bytes = mla_model_bytes,
+      .needed_flops = needed_mla_flops,
+      .check_params = check_mla_params,
+      .check_inputs = check_mla_inputs,
   };
   return contract;
 }

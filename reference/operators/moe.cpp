@@ -47,7 +47,7 @@ void add_weights(const Params& params, int stage, TensorSpecs& specs) {
   for (size_t i = first; i < specs.size(); ++i) specs[i].unread = {moe::unused_experts};
 }
 
-TensorSpecs tensors(const Params& params) {
+TensorSpecs moe_tensors(const Params& params) {
   const int64_t tokens = params.integer("tokens");
   const int64_t topk = params.integer("topk");
   const int64_t hidden = params.integer("d_hidden");
@@ -70,7 +70,7 @@ TensorSpecs tensors(const Params& params) {
   return specs;
 }
 
-Params infer(const Params& /*choices*/, const Tensors& inputs) {
+Params infer_moe(const Params& /*choices*/, const Tensors& inputs) {
   const bool is_shuffled = inputs.contains("w1_shuffled");
   const std::string w1_name = is_shuffled ? "w1_shuffled" : "w1_q";
   const Shape& w1 = required_input(inputs, w1_name, 3).shape();
@@ -94,7 +94,7 @@ Params infer(const Params& /*choices*/, const Tensors& inputs) {
   return shown;
 }
 
-void check_params(const Params& params) {
+void check_moe_params(const Params& params) {
   for (const auto& [size, extent] : {std::pair{"d_hidden", "hidden_padded"}, {"d_expert", "expert_padded"}}) {
     if (params.integer(extent) >= params.integer(size) && params.integer(extent) % least_multiple(params) == 0)
       continue;
@@ -107,7 +107,7 @@ void check_params(const Params& params) {
   }
 }
 
-void check_inputs(const Params& params, const Tensors& inputs) {
+void check_moe_inputs(const Params& params, const Tensors& inputs) {
   moe::require_declared_skips(params, inputs);
   const auto kept = std::ssize(moe::Assignment(inputs, params.integer("global_experts")).pairs);
   if (kept != params.integer("experts")) {
@@ -121,7 +121,7 @@ void check_inputs(const Params& params, const Tensors& inputs) {
 class Outputs {
  public:
   explicit Outputs(const ModelRequest& request)
-      : layer_(request), h_(std::make_shared<const Sums>(stage_one(layer_))), specs_(tensors(request.params)) {
+      : layer_(request), h_(std::make_shared<const Sums>(stage_one(layer_))), specs_(moe_tensors(request.params)) {
     std::erase_if(specs_, [&](const TensorSpec& spec) { return !request.wants(spec); });
   }
 
@@ -174,7 +174,7 @@ class Outputs {
   TensorSpecs specs_;
 };
 
-Expectations model(const ModelRequest& request) {
+Expectations model_moe(const ModelRequest& request) {
   const auto outputs = std::make_shared<const Outputs>(request);
   Expectations expected = outputs->expect({});
   if (!outputs->has_intermediate()) return expected;
@@ -185,12 +185,12 @@ Expectations model(const ModelRequest& request) {
   return expected;
 }
 
-double flops(const Params& params) {
+double moe_flops(const Params& params) {
   return 6 * item_count({params.integer("tokens"), params.integer("topk"), params.integer("d_hidden"),
                          params.integer("d_expert")});
 }
 
-double model_bytes(const Params& params) {
+double moe_model_bytes(const Params& params) {
   constexpr double kIntermediateBytes = 24;  // stage 1's sums, and the operand of stage 2 with its radii
   constexpr double kOutputBytes = 60;        // the reduction, the sums, and the codes of x
   constexpr double kTermBytes = 12;
@@ -242,13 +242,13 @@ const Contract& moe_contract() {
                  "weights come in whole MX blocks"},
                 {"", "topk <= 32 && experts <= 1048576 && global_experts <= 2097152 && tokens <= 16777215",
                  "that is the limit"}},
-      .tensors = tensors,
-      .infer = infer,
-      .model = model,
-      .flops = flops,
-      .model_bytes = model_bytes,
-      .check_params = check_params,
-      .check_inputs = check_inputs,
+      .tensors = moe_tensors,
+      .infer = infer_moe,
+      .model = model_moe,
+      .flops = moe_flops,
+      .model_bytes = moe_model_bytes,
+      .check_params = check_moe_params,
+      .check_inputs = check_moe_inputs,
   };
   return contract;
 }

@@ -21,7 +21,7 @@ formats::Layout scale_layout(const Params& params) {
   return {formats::LayoutKind::kScaleE8m0, params.integer("m"), formats::ceil_div(params.integer("k"), kBlockSize)};
 }
 
-TensorSpecs tensors(const Params& params) {
+TensorSpecs quant_tensors(const Params& params) {
   const int64_t m = params.integer("m");
   const int64_t k = params.integer("k");
   const int64_t blocks = formats::ceil_div(k, kBlockSize);
@@ -52,7 +52,7 @@ TensorSpecs tensors(const Params& params) {
   return {x, q, plain, shuffled, dequant};
 }
 
-Params infer(const Params& choices, const Tensors& inputs) {
+Params infer_quant(const Params& choices, const Tensors& inputs) {
   if (choices.is("scheme", "gptoss")) {
     const Shape& shape = required_input(inputs, "scales").shape();
     if (shape.size() != 3) throw InputError("the tensor 'scales' must be [E, N, K/32], not " + to_string(shape));
@@ -69,7 +69,7 @@ Params infer(const Params& choices, const Tensors& inputs) {
 // A zeroed tensor for each output that the request wants.
 Tensors blank_outputs(const ModelRequest& request) {
   Tensors outputs;
-  for (const TensorSpec& spec : tensors(request.params)) {
+  for (const TensorSpec& spec : quant_tensors(request.params)) {
     if (request.wants(spec)) outputs[spec.name] = spec.zeros();
   }
   return outputs;
@@ -190,7 +190,7 @@ Expectations model_gptoss(const ModelRequest& request) {
   return as_expectations(std::move(outputs));
 }
 
-Expectations model(const ModelRequest& request) {
+Expectations model_quant(const ModelRequest& request) {
   if (request.params.is("scheme", "mx")) return model_mx(request);
   if (request.params.is("scheme", "tensor")) return model_tensor(request);
   return request.params.is("scheme", "ggml") ? model_ggml(request) : model_gptoss(request);
@@ -214,9 +214,9 @@ const Contract& quant_contract() {
       .rules = {{"format == e2m1", "k % 2 == 0", "two fp4 codes share a byte"},
                 {"scheme in ggml,gptoss", "k % 32 == 0", "these files hold whole blocks"},
                 {"rule == nearest", "format == e2m1", "the rule 'nearest' is defined for e2m1 only"}},
-      .tensors = tensors,
-      .infer = infer,
-      .model = model,
+      .tensors = quant_tensors,
+      .infer = infer_quant,
+      .model = model_quant,
   };
   return contract;
 }

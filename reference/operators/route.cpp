@@ -17,7 +17,7 @@ Shape output_shape(const Params& params) {
   return {params.integer("tokens"), params.integer("topk") + params.integer("shared")};
 }
 
-TensorSpecs tensors(const Params& params) {
+TensorSpecs route_tensors(const Params& params) {
   TensorSpecs specs{{"logits", Role::kInput, Format::kF32, {params.integer("tokens"), params.integer("experts")}}};
   if (params.is("mode", "grouped")) specs.push_back({"bias", Role::kWeight, Format::kF32, {params.integer("experts")}});
   specs.push_back({"topk_ids", Role::kOutput, Format::kI32, output_shape(params)});
@@ -25,12 +25,12 @@ TensorSpecs tensors(const Params& params) {
   return specs;
 }
 
-Params infer(const Params& /*choices*/, const Tensors& inputs) {
+Params infer_route(const Params& /*choices*/, const Tensors& inputs) {
   const Tensor& logits = required_input(inputs, "logits");
   return {{"tokens", std::to_string(logits.rows())}, {"experts", std::to_string(logits.columns())}};
 }
 
-void check_params(const Params& params) {
+void check_route_params(const Params& params) {
   const int64_t experts = params.integer("experts");
   int64_t candidates = experts;
   if (params.is("mode", "grouped")) {
@@ -80,7 +80,7 @@ Expectations routed(const Params& params, const Profile& profile, const Tensors&
            {.format = Format::kF32, .shape = shape, .sums = std::make_shared<const Sums>(std::move(weights))}}};
 }
 
-Expectations model(const ModelRequest& request) {
+Expectations model_route(const ModelRequest& request) {
   Expectations outputs = routed(request.params, request.profile, request.inputs, nullptr);
   outputs.at("topk_ids").in_light_of = [params = request.params, profile = request.profile,
                                         &inputs = request.inputs](const Tensors& got) {
@@ -103,10 +103,10 @@ const Contract& route_contract() {
                  ParamSpec::size("topk_group", 4, 16, kGrouped)},
       .rules = {{"", "experts >= 1 && topk >= 1 && n_group >= 1 && topk_group >= 1", "there must be at least one"},
                 {"", "topk <= 32 && shared <= 32 && experts <= 1048576", "that is the limit"}},
-      .tensors = tensors,
-      .infer = infer,
-      .model = model,
-      .check_params = check_params,
+      .tensors = route_tensors,
+      .infer = infer_route,
+      .model = model_route,
+      .check_params = check_route_params,
   };
   return contract;
 }

@@ -20,7 +20,7 @@ Layout layout_of(const Params& params) {
           params.integer("cols"), params.has("experts") ? params.integer("experts") : 1, params.is("gate_up", "1")};
 }
 
-TensorSpecs tensors(const Params& params) {
+TensorSpecs shuffle_tensors(const Params& params) {
   const Layout layout = layout_of(params);
   Shape plain{layout.plain_rows(), layout.columns};
   Shape shuffled{layout.padded_rows(), layout.padded_columns()};
@@ -36,7 +36,7 @@ TensorSpecs tensors(const Params& params) {
 }
 
 // The shape of a padded input does not show the plain one, so a file for an inverse states `rows` and `cols`.
-Params infer(const Params& choices, const Tensors& inputs) {
+Params infer_shuffle(const Params& choices, const Tensors& inputs) {
   const Tensor& x = required_input(inputs, "x");
   int64_t experts = choices.has("experts") ? choices.integer("experts") : 1;
   if (choices.has("experts") && x.shape().size() == 3) experts = x.shape()[0];
@@ -45,8 +45,8 @@ Params infer(const Params& choices, const Tensors& inputs) {
           {"cols", std::to_string(x.columns())}};
 }
 
-Expectations model(const ModelRequest& request) {
-  Tensor y = tensors(request.params).back().zeros();
+Expectations model_shuffle(const ModelRequest& request) {
+  Tensor y = shuffle_tensors(request.params).back().zeros();
   const auto move = request.params.is("inverse", "1") ? formats::unshuffle : formats::shuffle;
   move(layout_of(request.params), request.inputs.at("x").bytes(), y.bytes());
   Expectations outputs;
@@ -69,9 +69,9 @@ const Contract& shuffle_contract() {
                 {"layout == weight_moe", "cols % 64 == 0", "the layout takes tiles in fours"},
                 {"layout == scale_moe", "rows % 32 == 0", "a tile has 32 rows of one expert"},
                 {"gate_up == 1", "rows % 32 == 0", "16 gate rows alternate with 16 up rows"}},
-      .tensors = tensors,
-      .infer = infer,
-      .model = model,
+      .tensors = shuffle_tensors,
+      .infer = infer_shuffle,
+      .model = model_shuffle,
   };
   return contract;
 }

@@ -18,7 +18,7 @@ int64_t capacity(const Params& params) {
          params.integer("num_experts") * params.integer("block_m");
 }
 
-TensorSpecs tensors(const Params& params) {
+TensorSpecs sort_tensors(const Params& params) {
   const Shape pairs{params.integer("tokens"), params.integer("topk")};
   const int64_t entries = capacity(params);
   TensorSpecs specs{{"topk_ids", Role::kInput, Format::kI32, pairs},
@@ -34,7 +34,7 @@ TensorSpecs tensors(const Params& params) {
   return specs;
 }
 
-Params infer(const Params& /*choices*/, const Tensors& inputs) {
+Params infer_sort(const Params& /*choices*/, const Tensors& inputs) {
   Params shown = moe::infer_table_choices(inputs);
   shown.set("tokens", inputs.at("topk_ids").rows());
   shown.set("topk", inputs.at("topk_ids").columns());
@@ -42,24 +42,24 @@ Params infer(const Params& /*choices*/, const Tensors& inputs) {
   return shown;
 }
 
-void check_params(const Params& params) {
+void check_sort_params(const Params& params) {
   if (params.integer("topk") > params.integer("num_experts")) {
     throw InputError("topk=" + params.text("topk") + " is more than num_experts=" + params.text("num_experts"));
   }
   if (capacity(params) > kLargestSize) throw InputError("these sizes make sorted_ids pass 2^31 - 1 entries");
 }
 
-void check_inputs(const Params& params, const Tensors& inputs) {
+void check_sort_inputs(const Params& params, const Tensors& inputs) {
   moe::require_declared_skips(params, inputs);
   std::ignore = moe::Assignment(inputs, params.integer("num_experts"));
 }
 
-Expectations model(const ModelRequest& request) {
+Expectations model_sort(const ModelRequest& request) {
   const int64_t tokens = request.params.integer("tokens");
   const int64_t topk = request.params.integer("topk");
   const int64_t block = request.params.integer("block_m");
   Tensors outputs;
-  for (const TensorSpec& spec : tensors(request.params)) {
+  for (const TensorSpec& spec : sort_tensors(request.params)) {
     if (!spec.is_input()) outputs[spec.name] = spec.zeros();
   }
   Tensor& ids = outputs.at("sorted_ids");
@@ -98,11 +98,11 @@ const Contract& sort_contract() {
                 {"", "tokens <= 16777215 && topk <= 127",
                  "an entry of sorted_ids holds the token in 24 bits and the slot in 7"},
                 {"", "num_experts <= 1048576", "that is the limit"}},
-      .tensors = tensors,
-      .infer = infer,
-      .model = model,
-      .check_params = check_params,
-      .check_inputs = check_inputs,
+      .tensors = sort_tensors,
+      .infer = infer_sort,
+      .model = model_sort,
+      .check_params = check_sort_params,
+      .check_inputs = check_sort_inputs,
   };
   return contract;
 }

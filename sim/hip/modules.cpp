@@ -24,15 +24,15 @@ struct Registered {
   std::string name;
 };
 
-struct State {
+struct ModuleState {
   Handles<hipModule_t, std::shared_ptr<Module>> modules;
   Handles<hipFunction_t, std::pair<hipModule_t, const Kernel*>> functions;
   Handles<void**, Embedded> embedded;
   std::map<const void*, Registered> registered;  // by host stub or stand-in
 };
 
-State& state() {
-  static State& instance = *new State;
+ModuleState& module_state() {
+  static ModuleState& instance = *new ModuleState;
   return instance;
 }
 
@@ -79,7 +79,7 @@ std::span<uint8_t> find_global(const Module& module, const std::string& name, hi
 }
 
 const std::shared_ptr<Module>& module_of(const Registered& registered) {
-  Embedded& embedded = state().embedded[registered.embedded];
+  Embedded& embedded = module_state().embedded[registered.embedded];
   if (!embedded.module) {
     embedded.module = load_from_memory("the program's own kernels", embedded.bundle);
     for (const auto& [name, pointer] : embedded.managed) {
@@ -91,21 +91,21 @@ const std::shared_ptr<Module>& module_of(const Registered& registered) {
 }
 
 const Registered& find_registered(const void* host, hipError_t if_missing) {
-  const auto found = state().registered.find(host);
-  require(found != state().registered.end(), if_missing);
+  const auto found = module_state().registered.find(host);
+  require(found != module_state().registered.end(), if_missing);
   return found->second;
 }
 
 void add_registered(void** embedded, const void* host, const char* name) {
   const std::lock_guard lock(runtime().mutex);
-  state().registered.try_emplace(host, Registered{embedded, name});
+  module_state().registered.try_emplace(host, Registered{embedded, name});
 }
 
 }  // namespace
 
 Function ulpgate::sim::find_function(hipFunction_t handle) {
-  const auto [module, kernel] = state().functions[handle];
-  return {state().modules[module], kernel};
+  const auto [module, kernel] = module_state().functions[handle];
+  return {module_state().modules[module], kernel};
 }
 
 Function ulpgate::sim::find_stub(const void* stub) {
@@ -122,14 +122,14 @@ std::span<uint8_t> ulpgate::sim::find_variable(const void* symbol) {
 hipError_t hipModuleLoad(hipModule_t* module, const char* path) {
   return entry_point([&] {
     require(path != nullptr);
-    out(module) = state().modules.add(load(path, [=] { return read_file(path); }));
+    out(module) = module_state().modules.add(load(path, [=] { return read_file(path); }));
   });
 }
 
 hipError_t hipModuleLoadData(hipModule_t* module, const void* image) {
   return entry_point([&] {
     require(image != nullptr);
-    out(module) = state().modules.add(load_from_memory("the code object in memory", image));
+    out(module) = module_state().modules.add(load_from_memory("the code object in memory", image));
   });
 }
 hipError_t hipModuleLoadDataEx(hipModule_t* module, const void* image, unsigned /*count*/, hipJitOption* /*options*/,
@@ -140,21 +140,22 @@ hipError_t hipModuleLoadDataEx(hipModule_t* module, const void* image, unsigned 
 hipError_t hipModuleUnload(hipModule_t module) {
   return entry_point([&] {
     finish_all_streams();
-    state().modules.remove(module);
+    module_state().modules.remove(module);
   });
 }
 
 hipError_t hipModuleGetFunction(hipFunction_t* function, hipModule_t module, const char* name) {
   return entry_point([&] {
     require(name != nullptr);
-    out(function) = state().functions.add({module, find_kernel(*state().modules[module], name, hipErrorNotFound)});
+    out(function) =
+        module_state().functions.add({module, find_kernel(*module_state().modules[module], name, hipErrorNotFound)});
   });
 }
 
 hipError_t hipModuleGetGlobal(hipDeviceptr_t* pointer, size_t* bytes, hipModule_t module, const char* name) {
   return entry_point([&] {
     require(name != nullptr);
-    const std::span<uint8_t> variable = find_global(*state().modules[module], name, hipErrorNotFound);
+    const std::span<uint8_t> variable = find_global(*module_state().modules[module], name, hipErrorNotFound);
     if (pointer != nullptr) *pointer = variable.data();
     if (bytes != nullptr) *bytes = variable.size();
   });
@@ -173,13 +174,13 @@ extern "C" {
 
 void** __hipRegisterFatBinary(const void* wrapper) {
   const std::lock_guard lock(runtime().mutex);
-  return state().embedded.add({static_cast<const FatBinaryWrapper*>(wrapper)->bundle});
+  return module_state().embedded.add({static_cast<const FatBinaryWrapper*>(wrapper)->bundle});
 }
 
 void __hipUnregisterFatBinary(void** embedded) {
   const std::lock_guard lock(runtime().mutex);
-  std::erase_if(state().registered, [&](const auto& entry) { return entry.second.embedded == embedded; });
-  state().embedded[embedded] = {};
+  std::erase_if(module_state().registered, [&](const auto& entry) { return entry.second.embedded == embedded; });
+  module_state().embedded[embedded] = {};
 }
 
 void __hipRegisterFunction(void** embedded, const void* stub, char* /*function*/, const char* name) {
@@ -193,7 +194,7 @@ void __hipRegisterVar(void** embedded, void* stand_in, char* /*host_name*/, char
 void __hipRegisterManagedVar(void** embedded, void** pointer, void* initial, const char* name, size_t bytes) {
   const std::lock_guard lock(runtime().mutex);
   *pointer = std::memcpy(runtime().machine.memory.allocate(bytes, true).data(), initial, bytes);
-  state().embedded[embedded].managed.emplace_back(name, *pointer);
+  module_state().embedded[embedded].managed.emplace_back(name, *pointer);
 }
 }
 // NOLINTEND(bugprone-reserved-identifier, readability-identifier-naming)

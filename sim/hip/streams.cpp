@@ -59,7 +59,7 @@ struct Event : Member {
   Mark mark{};
 };
 
-struct State {
+struct StreamState {
   Stream null_stream, per_thread_stream;
   Handles<hipStream_t, Stream> streams;
   Handles<hipEvent_t, Event> events;
@@ -70,14 +70,14 @@ struct State {
   std::vector<Stream> busy;  // those that may hold work, which outlives its stream
 };
 
-State& state() {
-  static State& instance = *new State;
+StreamState& stream_state() {
+  static StreamState& instance = *new StreamState;
   return instance;
 }
 
 Stream& find(hipStream_t stream) {
-  if (stream == nullptr) return state().null_stream;
-  return stream == hipStreamPerThread ? state().per_thread_stream : state().streams[stream];
+  if (stream == nullptr) return stream_state().null_stream;
+  return stream == hipStreamPerThread ? stream_state().per_thread_stream : stream_state().streams[stream];
 }
 
 [[noreturn]] void spoil(Capture& capture, hipError_t error) {
@@ -111,19 +111,19 @@ void finish_streams(unsigned flags) {
   const auto has_work = [&](const Stream& stream) {
     return (stream.flags & flags) == 0 && !stream.held->steps.empty();
   };
-  while (std::ranges::any_of(state().busy, has_work)) {
-    for (const Stream& stream : std::vector(state().busy)) {
+  while (std::ranges::any_of(stream_state().busy, has_work)) {
+    for (const Stream& stream : std::vector(stream_state().busy)) {
       if (has_work(stream)) take_turn(stream.end());
     }
   }
-  std::erase_if(state().busy, [](const Stream& stream) { return stream.held->steps.empty(); });
+  std::erase_if(stream_state().busy, [](const Stream& stream) { return stream.held->steps.empty(); });
 }
 
 // The null stream is never held: it waits for every blocking stream.
 void hold_or_run(hipStream_t handle, Step step) {
-  if (state().holds && handle != nullptr) {
+  if (stream_state().holds && handle != nullptr) {
     const Stream& stream = find(handle);
-    if (std::ranges::count(state().busy, stream.held, &Stream::held) == 0) state().busy.push_back(stream);
+    if (std::ranges::count(stream_state().busy, stream.held, &Stream::held) == 0) stream_state().busy.push_back(stream);
     stream.held->steps.push_back(std::move(step));
     return;
   }
@@ -136,7 +136,7 @@ void hold_or_run(hipStream_t handle, Step step) {
 
 void ulpgate::sim::hold_streams(int32_t holds) {
   static_cast<void>(entry_point([&] {
-    state().holds = holds != 0;
+    stream_state().holds = holds != 0;
     finish_all_streams();
   }));
 }
@@ -153,20 +153,20 @@ void ulpgate::sim::enqueue(hipStream_t stream, const Operation& operation) {
     capture->graph.push_back(operation);
     return;
   }
-  for (const auto& capture : state().open_captures) {
+  for (const auto& capture : stream_state().open_captures) {
     if (stream == nullptr && capture->blocks_null_stream) spoil(*capture, hipErrorStreamCaptureImplicit);
   }
   hold_or_run(stream, {operation});
 }
 
 void ulpgate::sim::forbid_in_capture() {
-  for (const auto& capture : state().open_captures) {
+  for (const auto& capture : stream_state().open_captures) {
     if (capture->mode != hipStreamCaptureModeRelaxed) spoil(*capture, hipErrorStreamCaptureUnsupported);
   }
 }
 
 hipError_t hipStreamCreateWithFlags(hipStream_t* stream, unsigned flags) {
-  return entry_point([&] { out(stream) = state().streams.add({{}, flags}); });
+  return entry_point([&] { out(stream) = stream_state().streams.add({{}, flags}); });
 }
 hipError_t hipStreamCreate(hipStream_t* stream) { return hipStreamCreateWithFlags(stream, hipStreamDefault); }
 hipError_t hipStreamCreateWithPriority(hipStream_t* stream, unsigned flags, int /*priority*/) {
@@ -179,7 +179,7 @@ hipError_t hipDeviceGetStreamPriorityRange(int* least, int* greatest) {
   return hipSuccess;
 }
 hipError_t hipStreamDestroy(hipStream_t stream) {
-  return entry_point([&] { state().streams.remove(stream); });
+  return entry_point([&] { stream_state().streams.remove(stream); });
 }
 hipError_t hipStreamGetFlags(hipStream_t stream, unsigned* flags) {
   return entry_point([&] { out(flags) = find(stream).flags; });
@@ -204,29 +204,29 @@ hipError_t hipStreamAddCallback(hipStream_t stream, hipStreamCallback_t callback
 hipError_t hipStreamWaitEvent(hipStream_t stream, hipEvent_t event, unsigned /*flags*/) {
   return entry_point([&] {
     Stream& waiting = find(stream);
-    if (state().events[event].capture() != nullptr) waiting.joined = state().events[event].joined;
-    if (waiting.capture() == nullptr) hold_or_run(stream, {nullptr, state().events[event].mark});
+    if (stream_state().events[event].capture() != nullptr) waiting.joined = stream_state().events[event].joined;
+    if (waiting.capture() == nullptr) hold_or_run(stream, {nullptr, stream_state().events[event].mark});
   });
 }
 
 hipError_t hipEventCreate(hipEvent_t* event) {
-  return entry_point([&] { out(event) = state().events.add({}); });
+  return entry_point([&] { out(event) = stream_state().events.add({}); });
 }
 hipError_t hipEventCreateWithFlags(hipEvent_t* event, unsigned /*flags*/) { return hipEventCreate(event); }
 hipError_t hipEventDestroy(hipEvent_t event) {
-  return entry_point([&] { state().events.remove(event); });
+  return entry_point([&] { stream_state().events.remove(event); });
 }
 hipError_t hipEventRecord(hipEvent_t event, hipStream_t stream) {
   return entry_point([&] {
     if (stream == nullptr) finish_stream(stream);
-    state().events[event] = {{find(stream).joined}, std::chrono::steady_clock::now(), find(stream).end()};
+    stream_state().events[event] = {{find(stream).joined}, std::chrono::steady_clock::now(), find(stream).end()};
   });
 }
 
 hipError_t hipEventSynchronize(hipEvent_t event) {
   return entry_point([&] {
-    if (Capture* capture = state().events[event].capture()) spoil(*capture, hipErrorStreamCaptureUnsupported);
-    finish(state().events[event].mark);
+    if (Capture* capture = stream_state().events[event].capture()) spoil(*capture, hipErrorStreamCaptureUnsupported);
+    finish(stream_state().events[event].mark);
     runtime().synchronize();
   });
 }
@@ -235,7 +235,7 @@ hipError_t hipEventQuery(hipEvent_t event) { return hipEventSynchronize(event); 
 // The simulator's own time, which says nothing about a GPU's.
 hipError_t hipEventElapsedTime(float* milliseconds, hipEvent_t start, hipEvent_t stop) {
   return entry_point([&] {
-    const auto first = state().events[start].time, second = state().events[stop].time;
+    const auto first = stream_state().events[start].time, second = stream_state().events[stop].time;
     require(first && second, hipErrorInvalidHandle);
     out(milliseconds) = std::chrono::duration<float, std::milli>(*second - *first).count();
   });
@@ -247,7 +247,7 @@ hipError_t hipStreamBeginCapture(hipStream_t stream, hipStreamCaptureMode mode) 
     Stream& captured = find(stream);
     require(captured.capture() == nullptr, hipErrorIllegalState);
     captured.joined = std::make_shared<Capture>(Capture{stream, mode, (captured.flags & hipStreamNonBlocking) == 0});
-    state().open_captures.push_back(captured.joined);
+    stream_state().open_captures.push_back(captured.joined);
   });
 }
 
@@ -257,9 +257,9 @@ hipError_t hipStreamEndCapture(hipStream_t stream, hipGraph_t* graph) {
     Capture* capture = find(stream).capture();
     require(capture != nullptr && capture->origin == stream, hipErrorIllegalState);
     capture->is_open = false;
-    std::erase(state().open_captures, find(stream).joined);
+    std::erase(stream_state().open_captures, find(stream).joined);
     require(!capture->is_spoiled, hipErrorStreamCaptureInvalidated);
-    *graph = state().graphs.add(std::move(capture->graph));
+    *graph = stream_state().graphs.add(std::move(capture->graph));
   });
 }
 
@@ -273,7 +273,7 @@ hipError_t hipStreamIsCapturing(hipStream_t stream, hipStreamCaptureStatus* stat
 }
 
 hipError_t hipGraphInstantiateWithFlags(hipGraphExec_t* instance, hipGraph_t graph, unsigned long long /*flags*/) {
-  return entry_point([&] { out(instance) = state().instances.add(state().graphs[graph]); });
+  return entry_point([&] { out(instance) = stream_state().instances.add(stream_state().graphs[graph]); });
 }
 hipError_t hipGraphInstantiate(hipGraphExec_t* instance, hipGraph_t graph, hipGraphNode_t* /*error_node*/,
                                char* /*log*/, size_t /*log_bytes*/) {
@@ -282,13 +282,13 @@ hipError_t hipGraphInstantiate(hipGraphExec_t* instance, hipGraph_t graph, hipGr
 
 hipError_t hipGraphLaunch(hipGraphExec_t instance, hipStream_t stream) {
   return entry_point([&] {
-    for (const Operation& operation : state().instances[instance]) enqueue(stream, operation);
+    for (const Operation& operation : stream_state().instances[instance]) enqueue(stream, operation);
   });
 }
 
 hipError_t hipGraphDestroy(hipGraph_t graph) {
-  return entry_point([&] { state().graphs.remove(graph); });
+  return entry_point([&] { stream_state().graphs.remove(graph); });
 }
 hipError_t hipGraphExecDestroy(hipGraphExec_t instance) {
-  return entry_point([&] { state().instances.remove(instance); });
+  return entry_point([&] { stream_state().instances.remove(instance); });
 }

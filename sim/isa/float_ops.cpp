@@ -37,12 +37,12 @@ T extreme(T a, T b, T c, LaneContext at) {
 
 template <bool kIsMax>
 float extreme_or_nan(float a, float b, float c) {
-  return (a != a) | (b != b) | (c != c) ? std::numeric_limits<float>::quiet_NaN() : extreme<kIsMax>(a, b, c, {});
+  return ((a != a) | (b != b) | (c != c)) ? std::numeric_limits<float>::quiet_NaN() : extreme<kIsMax>(a, b, c, {});
 }
 
 float median(float a, float b, float c, LaneContext at) {
   const float middle = extreme<true>(extreme<false>(a, b, at), extreme<false>(extreme<true>(a, b, at), c, at), at);
-  return (a != a) | (b != b) | (c != c) ? extreme<false>(a, b, c, at) : middle;
+  return ((a != a) | (b != b) | (c != c)) ? extreme<false>(a, b, c, at) : middle;
 }
 
 template <class T>

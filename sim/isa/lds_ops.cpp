@@ -97,7 +97,7 @@ void run_transposed_read(Wave& wave, const Instruction& in) {
   transfer.put_in(wave.registers, in.operands[kLoaded], in.opcode->access);
 }
 
-void run_atomic(Wave& wave, const Instruction& in) {
+void run_lds_atomic(Wave& wave, const Instruction& in) {
   Lds& lds = begin(wave, in, Lds::kAtomic);
   const Lanes addresses = addresses_of(wave, in, in.offsets[0], true);
   const Access& access = in.opcode->access;
@@ -164,7 +164,8 @@ void add_lds_opcodes() {
   add("ds_read_b64_tr_b16", run_transposed_read<16>, true, {8});
   for (const Atomic& atomic : atomics()) {
     for (const bool returns : {false, true}) {
-      add(join({"ds_", atomic.lds_name, returns ? "_rtn_" : "_", atomic.lds_type}), run_atomic, returns, {atomic.bytes})
+      add(join({"ds_", atomic.lds_name, returns ? "_rtn_" : "_", atomic.lds_type}), run_lds_atomic, returns,
+          {atomic.bytes})
           .update = atomic.update;
     }
   }

@@ -53,7 +53,7 @@ constexpr Carried with_carry(u64 wide) { return {static_cast<u32>(wide), wide >>
 constexpr Carried with_overflow(i64 wide) { return {static_cast<u32>(wide), wide != static_cast<i32>(wide) ? 1U : 0U}; }
 constexpr Carried chosen(bool is_first, u32 a, u32 b) { return {is_first ? a : b, is_first ? 1U : 0U}; }
 
-void add_arithmetic() {
+void add_scalar_arithmetic() {
   scalar_op("s_add_u32", [](u32 a, u32 b) { return with_carry(u64{a} + b); });
   scalar_op("s_sub_u32", [](u32 a, u32 b) { return with_carry(u64{a} - b); });
   scalar_op("s_addc_u32", [](u32 a, u32 b, bool carry) { return with_carry(u64{a} + b + carry); });
@@ -104,7 +104,7 @@ void run_exec_logic(Wave& wave, const Instruction& in) {
   registers.scalar(kScc) = result != 0 ? 1 : 0;
 }
 
-void add_logic() {
+void add_scalar_logic() {
   constexpr std::array<std::pair<const char*, u32>, 10> kTables{{{"s_and", 0b1000},
                                                                  {"s_or", 0b1110},
                                                                  {"s_xor", 0b0110},
@@ -179,8 +179,8 @@ void add_compares(std::string_view type) {
 }  // namespace
 
 void add_scalar_opcodes() {
-  add_arithmetic();
-  add_logic();
+  add_scalar_arithmetic();
+  add_scalar_logic();
   add_bit_operations<u32>("32");
   add_bit_operations<u64>("64");
   add_compares<i32>("_i32");

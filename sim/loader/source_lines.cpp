@@ -10,7 +10,7 @@
 namespace ulpgate::sim {
 namespace {
 
-constexpr int kMostDepth = 256;
+constexpr int kMostInlinedDepth = 256;
 
 std::string place(const char* path, uint64_t line) {
   return (path != nullptr ? path : "?") + (line > 0 ? ":" + std::to_string(line) : "");
@@ -24,7 +24,7 @@ uint64_t number_of(Dwarf_Die& entry, unsigned name) {
 
 // The places of the inlined calls below `parent` that hold the address, innermost first.
 std::string inlined_calls(Dwarf_Die& parent, Dwarf_Files* files, uint64_t address, int depth = 0) {
-  if (depth > kMostDepth) return "";
+  if (depth > kMostInlinedDepth) return "";
   Dwarf_Die entry;
   for (int status = dwarf_child(&parent, &entry); status == 0; status = dwarf_siblingof(&entry, &entry)) {
     const int tag = dwarf_tag(&entry);

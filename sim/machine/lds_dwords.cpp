@@ -4,7 +4,13 @@
 namespace ulpgate::sim {
 namespace {
 
-using Four = uint32_t __attribute__((vector_size(16), aligned(4), may_alias));
+using Four = uint32_t __attribute__((vector_size(16)));
+
+Four four_at(const uint32_t* first) {
+  Four four;
+  std::memcpy(&four, first, sizeof four);
+  return four;
+}
 
 }  // namespace
 
@@ -54,12 +60,12 @@ bool Lds::write_dwords(uint64_t lanes, const Lanes& addresses, const Transfer& t
   const size_t stride = read_stride_;
   Four later{};
   for (size_t wave = 0; wave < stride; wave += 4) {
-    const Four limits = *reinterpret_cast<const Four*>(&harmless_[wave]);
+    const Four limits = four_at(&harmless_[wave]);
     Four latest{};
     for_each_lane(lanes, [&](int lane) {
       const Mark* reads = &reads_[addresses[lane] / 4 * stride + wave];
       for (size_t i = 0; i < kDwords; ++i) {
-        const Four marks = *reinterpret_cast<const Four*>(reads + i * stride);
+        const Four marks = four_at(reads + i * stride);
         latest = marks > latest ? marks : latest;
       }
     });

@@ -15,7 +15,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-[[noreturn]] void fail(std::string_view verb, const fs::path& path, int error) {
+[[noreturn]] void fail_to(std::string_view verb, const fs::path& path, int error) {
   throw InputError("cannot " + std::string(verb) + " " + printable(path.string()) + ": " +
                    std::generic_category().message(error));
 }
@@ -24,9 +24,9 @@ namespace fs = std::filesystem;
 
 std::ifstream open_for_reading(const fs::path& path) {
   std::error_code ignored;
-  if (fs::is_directory(path, ignored)) fail("read", path, EISDIR);
+  if (fs::is_directory(path, ignored)) fail_to("read", path, EISDIR);
   std::ifstream file(path, std::ios::binary);
-  if (!file) fail("read", path, errno);
+  if (!file) fail_to("read", path, errno);
   return file;
 }
 
@@ -70,7 +70,7 @@ void write_file(const fs::path& path, const std::function<void(std::ostream&)>& 
   if (!error) return;
   std::error_code ignored;
   if (!in_place) fs::remove(draft, ignored);
-  fail("write", path, error.value());
+  fail_to("write", path, error.value());
 }
 
 void write_text(const fs::path& path, const std::string& text) {
@@ -79,11 +79,11 @@ void write_text(const fs::path& path, const std::string& text) {
 
 void require_writable(const fs::path& path) {
   std::error_code error;
-  if (fs::is_directory(path, error)) fail("write", path, EISDIR);
+  if (fs::is_directory(path, error)) fail_to("write", path, EISDIR);
   const fs::path folder = path.has_parent_path() ? path.parent_path() : ".";
   fs::create_directories(folder, error);
-  if (error) fail("write", path, error.value());
-  if (access((fs::exists(path, error) ? path : folder).c_str(), W_OK) != 0) fail("write", path, errno);
+  if (error) fail_to("write", path, error.value());
+  if (access((fs::exists(path, error) ? path : folder).c_str(), W_OK) != 0) fail_to("write", path, errno);
 }
 
 }  // namespace ulpgate

@@ -16,8 +16,8 @@
 namespace ulpgate {
 namespace {
 
-constexpr int64_t kVersion = 1;
-constexpr size_t kMostBytes = 1 << 20;
+constexpr int64_t kTolerancesVersion = 1;
+constexpr size_t kMostTolerancesBytes = 1 << 20;
 constexpr size_t kMostNesting = 64;
 
 struct NumberKey {
@@ -154,7 +154,7 @@ Tolerances Tolerances::built_in() {
 }
 
 Tolerances Tolerances::load(const std::filesystem::path& path) {
-  return parse(read_text(path, kMostBytes), path.string());
+  return parse(read_text(path, kMostTolerancesBytes), path.string());
 }
 
 Tolerances Tolerances::parse(std::string_view text, const std::string& source) {
@@ -164,7 +164,7 @@ Tolerances Tolerances::parse(std::string_view text, const std::string& source) {
 }
 
 void Tolerances::overlay(std::string_view text, const std::string& source) {
-  const toml::table document = parse_versioned_toml(text, source, kVersion, {"defaults", "profiles"});
+  const toml::table document = parse_versioned_toml(text, source, kTolerancesVersion, {"defaults", "profiles"});
   const Entries root(document);
 
   if (const toml::node* node = root.find("profiles")) {

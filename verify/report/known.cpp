@@ -9,8 +9,8 @@
 namespace ulpgate {
 namespace {
 
-constexpr int64_t kVersion = 1;
-constexpr size_t kMostBytes = 1 << 20;
+constexpr int64_t kKnownVersion = 1;
+constexpr size_t kMostKnownBytes = 1 << 20;
 
 // A misspelt name would quietly match nothing.
 Condition read_condition(const toml::node& node) {
@@ -79,7 +79,8 @@ bool KnownFailure::matches(const Record& record) const {
 }
 
 std::vector<KnownFailure> read_known_failures(const std::filesystem::path& path) {
-  const toml::table root = parse_versioned_toml(read_text(path, kMostBytes), path.string(), kVersion, {"known"});
+  const toml::table root =
+      parse_versioned_toml(read_text(path, kMostKnownBytes), path.string(), kKnownVersion, {"known"});
   const toml::node* list = Entries(root).find("known");
   if (list == nullptr) return {};
   if (!list->is_array()) fail(list->source(), "start each entry with [[known]]");

@@ -18,7 +18,7 @@ void sweep(Tensor& tensor, Random random) {
   }
 }
 
-void fill(Tensors& inputs, const Params& params, const std::string& family, uint64_t seed) {
+void fill_cast(Tensors& inputs, const Params& params, const std::string& family, uint64_t seed) {
   Tensor& input = inputs.begin()->second;
   if (family == "sweep" || params.is("mode", "decode")) {
     sweep(input, Random(seed));
@@ -48,7 +48,7 @@ Convention decoded_as(const std::string& other) {
           }};
 }
 
-std::vector<Convention> conventions(const Params& params) {
+std::vector<Convention> cast_conventions(const Params& params) {
   std::vector<Convention> all = rounding_conventions(params);
   const bool encodes = params.is("mode", "encode");
   const std::string& format = params.text(encodes ? "formats" : "format");
@@ -67,12 +67,12 @@ const Workload& cast_workload() {
   static const Workload workload{
       .contract = cast_contract(),
       .families = {"sweep", "normal", "ties", "bits", "wide", "nonfinite"},
-      .fill = fill,
+      .fill = fill_cast,
       .suites = {{"edges",
                   {"mode=decode format={e2m1,e2m3,e3m2,e4m3fn,e4m3fnuz,e5m2,e5m2fnuz,e8m0} n={0,1,257}",
                    "formats={e2m1,e2m3,e3m2,e4m3fn,e4m3fnuz,e5m2,e5m2fnuz,bf16} saturate={0,1} x_dtype={bf16,f32}",
                    "formats={e2m1,e4m3fn} rounding={rne,away,zero} x_dtype=f32 n={0,1,1001} values=ties"}}},
-      .conventions = conventions,
+      .conventions = cast_conventions,
   };
   return workload;
 }

@@ -24,7 +24,7 @@ Layout scale_layout(const Params& params) {
 
 Tensor plain_tensor(Format format, const Layout& layout) { return {format, {layout.rows, layout.columns}}; }
 
-void fill(Tensors& inputs, const Params& params, const std::string& family_name, uint64_t seed) {
+void fill_gemm(Tensors& inputs, const Params& params, const std::string& family_name, uint64_t seed) {
   const Family& family = *find_family(family_name);
   if (params.is("variant", "a4w4")) {
     fill_mxfp4(inputs.at("a_q"), inputs.at("a_scale"), family, seed, Side::kActivations);
@@ -100,7 +100,7 @@ Terms blocks_of_k(const Params& params, const Tensors& /*inputs*/) {
           }};
 }
 
-std::vector<Convention> conventions(const Params& params) {
+std::vector<Convention> gemm_conventions(const Params& params) {
   std::vector<Convention> all = rounding_conventions(params);
   if (params.is("variant", "preshuffled")) {
     all.push_back(misread_weights(kUnpaddedStride, shuffled_offset, unpadded_stride_offset));
@@ -126,7 +126,7 @@ const Workload& gemm_workload() {
   static const Workload workload{
       .contract = gemm_contract(),
       .families = names_of(families()),
-      .fill = fill,
+      .fill = fill_gemm,
       .suites =
           {{"contest",
             {"m=4 n=2880 k=512", "m=16 n=2112 k=7168", "m=32 n=4096 k=512", "m=32 n=2880 k=512", "m=64 n=7168 k=2048",
@@ -162,7 +162,7 @@ const Workload& gemm_workload() {
              // DeepSeek-R1's first attention projection and an expert's last; gpt-oss's two attention projections.
              "m={1,32,128,512,2048} n=2112 k=7168", "m={1,32,128,512,2048} n=7168 k=2048",
              "m={1,32,128,512,2048} n=5120 k=2880", "m={1,32,128,512,2048} n=2880 k=4096"}}},
-      .conventions = conventions,
+      .conventions = gemm_conventions,
       .terms = blocks_of_k,
   };
   return workload;

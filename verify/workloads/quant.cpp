@@ -6,7 +6,7 @@
 namespace ulpgate {
 namespace {
 
-void fill(Tensors& inputs, const Params& params, const std::string& family, uint64_t seed) {
+void fill_quant(Tensors& inputs, const Params& params, const std::string& family, uint64_t seed) {
   if (params.is("scheme", "gptoss")) {
     fill_mxfp4(inputs.at("blocks"), inputs.at("scales"), *find_family(family), seed, Side::kWeights);
     return;
@@ -24,7 +24,7 @@ void swap_neighbours(Params& /*params*/, Tensors& inputs) {
   }
 }
 
-std::vector<Convention> conventions(const Params& params) {
+std::vector<Convention> quant_conventions(const Params& params) {
   std::vector<Convention> all = rounding_conventions(params);
   if (params.is("format", "e2m1")) all.push_back({"the first element of a pair is the high nibble", swap_neighbours});
   if (params.is("format", "e4m3fn")) all.push_back(other_value("fp8 is the other flavour", "format", "e4m3fnuz"));
@@ -51,7 +51,7 @@ const Workload& quant_workload() {
   static const Workload workload{
       .contract = quant_contract(),
       .families = names_of(families()),
-      .fill = fill,
+      .fill = fill_quant,
       .suites = {{"contest", {"m={256,16384} k=7168"}},
                  {"edges",
                   {"m={0,1,31,33,257} k={0,2,32,100,288} scales={plain,shuffled} values=codes",
@@ -72,7 +72,7 @@ const Workload& quant_workload() {
                    "scheme={ggml,gptoss} m={0,1,5} k={32,96} values={ties,tiny,nonfinite}"}},
                  {"large", {"m=32800 k=65536 scales=shuffled", "scheme=tensor m=32800 k=65536"}},
                  {"models", {"m=64 k={512,1536,2048,2880,7168}"}}},
-      .conventions = conventions,
+      .conventions = quant_conventions,
   };
   return workload;
 }

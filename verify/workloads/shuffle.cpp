@@ -5,11 +5,11 @@
 namespace ulpgate {
 namespace {
 
-void fill(Tensors& inputs, const Params& /*params*/, const std::string& /*family*/, uint64_t seed) {
+void fill_shuffle(Tensors& inputs, const Params& /*params*/, const std::string& /*family*/, uint64_t seed) {
   fill_bytes(inputs.at("x"), Random(seed));
 }
 
-std::vector<Convention> conventions(const Params& params) {
+std::vector<Convention> shuffle_conventions(const Params& params) {
   std::vector<Convention> all;
   if (params.has("gate_up")) {
     all = {other_value("gate and up rows are not interleaved", "gate_up", "0"),
@@ -31,7 +31,7 @@ const Workload& shuffle_workload() {
   static const Workload workload{
       .contract = shuffle_contract(),
       .families = {"bytes"},
-      .fill = fill,
+      .fill = fill_shuffle,
       .suites = {{"contest",
                   {"layout=scale_e8m0 rows=7168 cols=64 inverse={0,1}",
                    "layout=weight_16x16 rows=7168 cols=1024 inverse={0,1}"}},
@@ -43,7 +43,7 @@ const Workload& shuffle_workload() {
                    "layout=weight_moe inverse={0,1} gate_up={0,1} experts={1,3} rows={32,96} cols={64,192}"}},
                  {"large", {"layout={scale_e8m0,weight_16x16} inverse={0,1} rows=65552 cols=32768"}},
                  {"models", {"rows=2880 cols=90", "layout=weight_16x16 rows=2880 cols=1440"}}},
-      .conventions = conventions,
+      .conventions = shuffle_conventions,
   };
   return workload;
 }

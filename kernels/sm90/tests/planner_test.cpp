@@ -13,7 +13,7 @@ GemmArguments dense(int64_t m, int64_t n, int64_t k) { return {.m = m, .n = n, .
 std::string choice(const GemmArguments& arguments) { return choose_gemm_config(arguments, 132).name(); }
 
 TEST(Planner, ChoosesTheMeasuredBest) {
-  EXPECT_EQ(choice(dense(32, 2880, 512)), "direct_16x48");
+  EXPECT_EQ(choice(dense(32, 2880, 512)), "short_16x64");  // from tuning.txt, as is the next
   EXPECT_EQ(choice(dense(16, 2112, 7168)), "streamed_16x64_k4");
   EXPECT_EQ(choice(dense(32, 7168, 2048)), "tiled_32x128_k2");
   EXPECT_EQ(choice(dense(2048, 5120, 2880)), "twopass_128x128_k1");

@@ -8,7 +8,7 @@
 namespace ulpgate {
 namespace {
 
-void fill(Tensors& inputs, const Params& params, const std::string& family, uint64_t seed) {
+void fill_mla(Tensors& inputs, const Params& params, const std::string& family, uint64_t seed) {
   (params.is("mode", "merge") ? mla::fill_partials : mla::fill_cache)(inputs, params, family, seed);
 }
 
@@ -23,7 +23,7 @@ std::vector<std::string> in_every_dtype(const std::vector<std::string>& lines) {
   return all;
 }
 
-std::vector<std::string> edges() {
+std::vector<std::string> mla_edges() {
   std::vector<std::string> lines = in_every_dtype({
       "batch={0,2} kv_len={0,1,33} lse=1",
       "batch=2 kv_len=70 page_size={1,16} order=shuffled kv_gap=7456541",
@@ -58,12 +58,12 @@ const Workload& mla_workload() {
   static const Workload workload{
       .contract = mla_contract(),
       .families = names_of(mla::row_families()),
-      .fill = fill,
+      .fill = fill_mla,
       .suites = {{"contest", {"kv_dtype={bf16,e4m3fn,mxfp4} batch={4,32,64,256} kv_len={1024,8192}"}},
                  {"contest_tests",
                   {"q_dtype=e4m3fn kv_dtype=e4m3fn batch={4,32} kv_len=1024",
                    "q_dtype=e4m3fn kv_dtype=e4m3fn batch={64,256} kv_len=8192"}},
-                 {"edges", edges()},
+                 {"edges", mla_edges()},
                  {"large", {"batch=64 kv_len=60000 page_size=64 lengths=skewed order=shuffled"}},
                  {"serving",
                   {"kv_dtype={bf16,e4m3fn,mxfp4} heads={16,128} batch=64 kv_len=8192 page_size=64 lengths=ragged "

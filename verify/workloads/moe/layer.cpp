@@ -9,13 +9,13 @@
 namespace ulpgate {
 namespace {
 
-void fill_tables(Tensors& inputs, const Params& params, uint64_t seed) {
+void fill_moe_tables(Tensors& inputs, const Params& params, uint64_t seed) {
   moe::fill_routing(inputs, params, params.integer("global_experts"), params.integer("experts"), Random(seed).at(-1));
 }
 
-void make_legal(Params& params) { params.set("topk", std::min(params.integer("topk"), params.integer("experts"))); }
+void make_moe_legal(Params& params) { params.set("topk", std::min(params.integer("topk"), params.integer("experts"))); }
 
-std::vector<std::string> edges() {
+std::vector<std::string> moe_edges() {
   const std::string small = " experts=5 topk=3 d_hidden=192 d_expert=96 pad=32";
   return {
       "tokens={0,1,33} experts={1,3} topk=1 d_hidden=32 d_expert=32 pad=32 layout={shuffled,plain} shared=0",
@@ -61,7 +61,7 @@ const Workload& moe_workload() {
                  {"contest_tests",
                   {"tokens=8 experts=257 d_hidden=4096 d_expert=1024", "tokens=32 experts=33 d_expert=2048",
                    "tokens=128 experts=65 topk=7 d_hidden=4096 d_expert=1536"}},
-                 {"edges", edges()},
+                 {"edges", moe_edges()},
                  {"large", {"tokens=128 experts=300 d_expert=2048 routing=few"}},
                  {"outliers",
                   {"tokens={16,128,512} experts=257 d_expert=256 values=outliers",
@@ -77,8 +77,8 @@ const Workload& moe_workload() {
                    "shared=0 pad=64"}}},
       .conventions = moe::conventions,
       .terms = moe::used_experts,
-      .fill_tables = fill_tables,
-      .make_legal = make_legal,
+      .fill_tables = fill_moe_tables,
+      .make_legal = make_moe_legal,
       .fuzz_budget = 3,
   };
   return workload;

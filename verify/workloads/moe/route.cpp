@@ -24,7 +24,7 @@ double draw_logit(const std::string& family, Random of_token, Random random, int
   return normal;
 }
 
-void fill(Tensors& inputs, const Params& params, const std::string& family, uint64_t seed) {
+void fill_route(Tensors& inputs, const Params& params, const std::string& family, uint64_t seed) {
   const int64_t experts = params.integer("experts");
   Tensor& logits = inputs.at("logits");
   for (int64_t i = 0; i < logits.size(); ++i) {
@@ -39,7 +39,7 @@ void fill(Tensors& inputs, const Params& params, const std::string& family, uint
   for (int64_t i = 0; i < experts; ++i) inputs.at("bias").set_value(i, offset + spread * random.normal());
 }
 
-void make_legal(Params& params) {
+void make_route_legal(Params& params) {
   int64_t candidates = params.integer("experts");
   if (params.has("n_group")) {
     const int64_t groups = std::clamp<int64_t>(params.integer("n_group"), 1, std::max<int64_t>(candidates / 2, 1));
@@ -52,7 +52,7 @@ void make_legal(Params& params) {
   params.set("topk", std::min(params.integer("topk"), candidates));
 }
 
-std::vector<Convention> conventions(const Params& params) {
+std::vector<Convention> route_conventions(const Params& params) {
   std::vector<Convention> all{params.is("renormalize", "1")
                                   ? other_value("the weights are not renormalized", "renormalize", "0")
                                   : other_value("the weights are renormalized", "renormalize", "1")};
@@ -74,7 +74,7 @@ const Workload& route_workload() {
   static const Workload workload{
       .contract = route_contract(),
       .families = {"normal", "ties", "close", "offset", "underflow", "masked", "negative", "nonfinite"},
-      .fill = fill,
+      .fill = fill_route,
       .suites =
           {{"edges",
             {"tokens={0,1,9} experts={1,33,513} topk=1 shared={0,1}", "mode={softmax,grouped} tokens=3 experts=4096",
@@ -90,8 +90,8 @@ const Workload& route_workload() {
            {"models",
             {"tokens=64 experts={32,128} topk=4", "mode=grouped tokens=64 experts=256",
              "mode=grouped tokens=64 experts=384 n_group=1 topk_group=1"}}},
-      .conventions = conventions,
-      .make_legal = make_legal,
+      .conventions = route_conventions,
+      .make_legal = make_route_legal,
       .fuzz_budget = 0.25,
   };
   return workload;

@@ -7,14 +7,14 @@
 namespace ulpgate {
 namespace {
 
-void fill_tables(Tensors& inputs, const Params& params, uint64_t seed) {
+void fill_sort_tables(Tensors& inputs, const Params& params, uint64_t seed) {
   const int64_t experts = params.integer("num_experts");
   Random random = Random(seed).at(0);
   const int64_t kept = random.pick({experts / 2, experts / 2, (experts + 7) / 8, experts, int64_t{0}});
   moe::fill_routing(inputs, params, experts, kept, random);
 }
 
-void fill(Tensors& inputs, const Params& params, const std::string& family, uint64_t seed) {
+void fill_sort(Tensors& inputs, const Params& params, const std::string& family, uint64_t seed) {
   Tensor& weights = inputs.at("topk_weights");
   moe::fill_routing_weights(weights, params, Random(seed).at(1));
   // A weight of zero does not make a pair padding.
@@ -24,7 +24,9 @@ void fill(Tensors& inputs, const Params& params, const std::string& family, uint
   }
 }
 
-void make_legal(Params& params) { params.set("topk", std::min(params.integer("topk"), params.integer("num_experts"))); }
+void make_sort_legal(Params& params) {
+  params.set("topk", std::min(params.integer("topk"), params.integer("num_experts")));
+}
 
 }  // namespace
 
@@ -32,7 +34,7 @@ const Workload& sort_workload() {
   static const Workload workload{
       .contract = sort_contract(),
       .families = {"normal", "sparse"},
-      .fill = fill,
+      .fill = fill_sort,
       .suites = {{"edges",
                   {"tokens={0,1,33} topk=1 num_experts={1,8} block_m={1,16}",
                    "tokens={32,65} num_experts={33,257} routing={uniform,skewed,same,few} shared=0",
@@ -42,8 +44,8 @@ const Workload& sort_workload() {
                    "tokens=3 topk=127 num_experts=130 block_m=2"}},
                  {"serving", {"tokens={16,512} num_experts={33,257}"}},
                  {"models", {"tokens=128 num_experts={33,257}", "tokens=128 topk=4 num_experts=128 block_m=64"}}},
-      .fill_tables = fill_tables,
-      .make_legal = make_legal,
+      .fill_tables = fill_sort_tables,
+      .make_legal = make_sort_legal,
       .fuzz_budget = 0.5,
   };
   return workload;
