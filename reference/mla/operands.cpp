@@ -79,8 +79,8 @@ RowMeasure RowSource::measure(std::span<const double> values, bool with_quantum,
   if (!with_quantum) return result;
   double finest = result.largest;
 #pragma omp simd reduction(min : finest)
-  for (const double value : values) {
-    const double bit = lowest_bit(value);
+  for (size_t i = 0; i < values.size(); ++i) {  // NOLINT(modernize-loop-convert): g++ needs an index for simd
+    const double bit = lowest_bit(values[i]);
     finest = bit > 0 && bit < finest ? bit : finest;
   }
   result.quantum = formats::exponent_of(finest);
