@@ -137,6 +137,7 @@ void add_sim_command(CLI::App& app, Options& options) {
               [&](int64_t value) { options.threads = static_cast<int>(value); });
   add_integer(sim, "--max-steps", 1, kMostCount, "Instructions that one workgroup may run (default: 2^26)",
               [&](int64_t value) { options.max_steps = value; });
+  sim.add_option("--known", options.known, "Accepted findings, each with its reason")->type_name("FILE");
   add_simulator_flags(sim, options);
 }
 

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <cstring>
 #include <iterator>
+#include <set>
 #include <system_error>
 
 #include "cli/commands.hpp"
@@ -16,6 +17,7 @@
 #include "sim/interface.h"
 #include "verify/device/device.hpp"
 #include "verify/io/files.hpp"
+#include "verify/report/known.hpp"
 
 namespace ulpgate::cli {
 namespace {
@@ -65,19 +67,60 @@ int run_program(std::vector<std::string> words) {
   return kFirstSignalStatus + WTERMSIG(status);
 }
 
+// The text is `KIND: CAUSE; kernel NAME, at ...`. Nothing if it is of no kind that can be known.
+std::optional<Record> as_record(std::string_view text) {
+  constexpr std::string_view kBeforeName = "; kernel ";
+  const std::string_view word = text.substr(0, text.find(": "));
+  const std::optional<FailureKind> kind = word == "trap" ? FailureKind::kDeviceFault : failure_kind_named(word);
+  const size_t site = text.find(kBeforeName);
+  if (!kind || site == std::string_view::npos) return std::nullopt;
+  const std::string_view rest = text.substr(site + kBeforeName.size());
+  return Record{"sim",
+                std::string(rest.substr(0, rest.find(", at 0x"))),
+                "",
+                {.failure = Failure{*kind, std::string(text.substr(word.size() + 2))}}};
+}
+
+// Says what each entry accepted. Returns how many of the errors are known.
+int64_t count_known(const std::vector<KnownFailure>& known, const std::vector<std::string>& errors) {
+  std::set<size_t> accepted;
+  for (const KnownFailure& entry : known) {
+    int64_t count = 0;
+    for (size_t i = 0; i < errors.size(); ++i) {
+      const std::optional<Record> record = as_record(errors[i]);
+      if (!record || !entry.matches(*record)) continue;
+      ++count;
+      accepted.insert(i);
+    }
+    fmt::print(stderr, "ulpgate sim: {}\n",
+               count == 0 ? "note: no error matches " + entry.place
+                          : fmt::format("{} known at {}: {}", count, entry.place, entry.reason));
+  }
+  return std::ssize(accepted);
+}
+
 }  // namespace
 
 int simulate(const Options& options) {
+  const std::vector<KnownFailure> known =
+      options.known.empty() ? std::vector<KnownFailure>() : read_known_failures(options.known);
   const std::string tally = make_tally();
   set_environment(options, tally);
   const int status = run_program(options.simulated_program);
 
   std::ifstream file = open_for_reading(tally);
-  const std::string events(std::istreambuf_iterator<char>(file), {});
-  const auto errors = std::ranges::count(events, sim::kErrorTally);
-  fmt::print(stderr, "ulpgate sim: launches {}, errors {}, warnings {}\n",
-             std::ranges::count(events, sim::kLaunchTally), errors, std::ranges::count(events, sim::kWarningTally));
-  return errors > 0 ? kFoundSomething : status;
+  int64_t launches = 0;
+  int64_t warnings = 0;
+  std::vector<std::string> errors;
+  for (std::string line; std::getline(file, line);) {
+    launches += line.starts_with(sim::kLaunchTally) ? 1 : 0;
+    warnings += line.starts_with(sim::kWarningTally) ? 1 : 0;
+    if (line.starts_with(sim::kErrorTally)) errors.push_back(line.substr(1));
+  }
+  const int64_t accepted = count_known(known, errors);
+  fmt::print(stderr, "ulpgate sim: launches {}, errors {}, warnings {}{}\n", launches, std::ssize(errors) - accepted,
+             warnings, accepted > 0 ? fmt::format(", known {}", accepted) : "");
+  return std::ssize(errors) > accepted ? kFoundSomething : status;
 }
 
 }  // namespace ulpgate::cli

@@ -6,7 +6,7 @@ namespace ulpgate::sim {
 // The fields of ulpgate_sim_settings in order, as decimal numbers with spaces between them.
 inline constexpr const char* kSettingsVariable = "ULPGATE_SIM_SETTINGS";
 
-// A file to which the simulator appends one of these bytes for each event.
+// A file to which the simulator appends a line for each event: one of these letters, and then a finding's text.
 inline constexpr const char* kTallyVariable = "ULPGATE_SIM_TALLY";
 inline constexpr char kLaunchTally = 'L', kErrorTally = 'E', kWarningTally = 'W';
 

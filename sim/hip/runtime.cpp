@@ -119,9 +119,11 @@ Runtime& runtime() {
   return instance;
 }
 
-void Runtime::tally(char event) const {
+void Runtime::tally(char event, const std::string& text) const {
   if (std::FILE* file = tally_path_.empty() ? nullptr : std::fopen(tally_path_.c_str(), "ae")) {
-    std::fputc(event, file);
+    const std::string line = event + text + '\n';
+    std::setvbuf(file, nullptr, _IONBF, 0);  // one write, so that the lines of several processes stay whole
+    std::fwrite(line.data(), 1, line.size(), file);
     std::fclose(file);
   }
 }
@@ -130,7 +132,7 @@ void Runtime::report(Finding finding) {
   if (is_configured) return keep(findings, std::move(finding));
   if (!printed_.insert(finding.text).second) return;
   std::fprintf(stderr, "ulpgate sim: %s: %s\n", finding.is_warning ? "warning" : "error", finding.text.c_str());
-  tally(finding.is_warning ? kWarningTally : kErrorTally);
+  tally(finding.is_warning ? kWarningTally : kErrorTally, finding.text);
 }
 
 void Runtime::record(LaunchRecord launch) {

@@ -72,7 +72,7 @@ class Runtime {
   std::deque<LaunchRecord> launches;
 
  private:
-  void tally(char event) const;
+  void tally(char event, const std::string& text = "") const;
 
   std::set<std::string> printed_;
   std::string tally_path_;

@@ -185,6 +185,23 @@ TEST_F(SimCommand, AFindingMakesItFailThoughTheProgramDoesNot) {
   EXPECT_THAT(err, HasSubstr("endless-loop"));
 }
 
+TEST_F(SimCommand, OnlyAKnownFindingSparesTheStatus) {
+  const auto run_knowing = [&](const std::string& keys) {
+    write_text(folder / "known.toml", "version = 1\n[[known]]\nreason = 'being mended'\n" + keys);
+    return ulpgate("sim --known known.toml --" + program("sim_program") + " --fault");
+  };
+  EXPECT_EQ(run_knowing("kind = 'out-of-bounds'\nkernel = '*(*)'\ntext = 'program.hip:'"), 0) << err;
+  EXPECT_THAT(err,
+              AllOf(HasSubstr("1 known at known.toml:2: being mended"), HasSubstr("errors 0, warnings 0, known 1")));
+  for (const char* other :
+       {"kind = 'lds-race'", "text = 'a load of'", "kind = 'out-of-bounds'\nkernel = 'other*'", "where = 'm >= 0'"}) {
+    EXPECT_EQ(run_knowing(other), 1) << other;
+    EXPECT_THAT(err, HasSubstr("no error matches known.toml:2"));
+  }
+  EXPECT_EQ(run_knowing("kind = 'unheard-of'"), 2);
+  EXPECT_EQ(out, "");  // the program did not start
+}
+
 TEST_F(SimCommand, PassesOnStatusesAndRefusesBadUsage) {
   EXPECT_EQ(ulpgate("sim -- sh -c 'echo \"$1\"; exit 7' sh --help"), 7);
   EXPECT_EQ(out, "--help\n");
