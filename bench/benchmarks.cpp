@@ -22,7 +22,6 @@ constexpr double kWarmUpSeconds = 0.25;
 
 struct Row {
   const Kernel* kernel;
-  const Case* shared;  // the rows of one case share its model run
   Case subject;
   std::optional<Timing> timing{};
 
@@ -173,19 +172,11 @@ class Runner {
 
   std::variant<Pass, Verdict> verify(const Row& row) {
     if (session_.has_failed(*row.kernel)) return Verdict::skipped("not timed: the kernel failed a check");
-    const Profile& profile = session_.profile(*row.kernel);
-    if (trial_case_ != row.shared || trial_->profile.name != profile.name) {
-      trial_.reset();
-      trial_ = std::make_shared<const Trial>(row.subject, profile);
-      trial_case_ = row.shared;
-    }
-    return certify(session_.device(), *row.kernel, trial_, row.subject.config, session_.check_options());
+    return session_.pass_for(*row.kernel, row.subject);
   }
 
   Session& session_;
   const Table& table_;
-  std::shared_ptr<const Trial> trial_;
-  const Case* trial_case_ = nullptr;
   double warm_up_seconds_ = kFirstWarmUpSeconds;
   std::exception_ptr error_;
 };
@@ -196,7 +187,7 @@ std::vector<Row> rows_to_time(Session& session, const std::vector<const Kernel*>
   for (const Kernel* kernel : session.kernels()) {
     std::vector<Row> rows;
     for (const Case& subject : cases) {
-      for (const Case& variant : Session::variants(*kernel, subject)) rows.push_back({kernel, &subject, variant});
+      for (const Case& variant : Session::variants(*kernel, subject)) rows.push_back({kernel, variant});
     }
     if (!session.has_failed(*kernel) && std::ranges::count(fuzzed, kernel) > 0) {
       all.insert(all.end(), rows.begin(), rows.end());

@@ -98,10 +98,10 @@ Stages requested_stages(const Session& session, const Options& options, std::vec
 }
 
 // Returns all of the cases.
-std::vector<Case> verify_stages(Session& session, const Stages& stages) {
+std::vector<Case> verify_stages(Session& session, const Stages& stages, Keep keep) {
   std::vector<Case> all;
   for (const auto& [stage, of_stage] : stages) {
-    session.verify(stage, of_stage);
+    session.verify(stage, of_stage, keep);
     all.insert(all.end(), of_stage.begin(), of_stage.end());
   }
   return all;
@@ -121,12 +121,12 @@ std::vector<const Kernel*> fuzz_briefly(Session& session, const Options& options
 }
 
 // Verifies one suite of the gate, and returns the cases that it ran.
-std::vector<Case> verify_for_gate(Session& session, const std::string& suite) {
+std::vector<Case> verify_for_gate(Session& session, const std::string& suite, Keep keep = Keep::kNothing) {
   std::vector<Case> cases = session.suite(suite);
   const size_t left_out = std::erase_if(cases, [&](const Case& subject) {
     return session.device().is_simulated() && is_too_large_for_sim_gate(subject);
   });
-  session.verify(suite, cases);
+  session.verify(suite, cases, keep);
   if (left_out > 0) {
     const std::string reason = "too large for the gate on sim; `verify --suite " + suite + "` runs them";
     const std::string subject = std::to_string(left_out) + " more of " + suite;
@@ -159,7 +159,7 @@ void gate(Context& context) {
   verify_for_gate(session, "edges");
   verify_fitted_edges(session);
   verify_for_gate(session, "contest_tests");
-  const std::vector<Case> contest = verify_for_gate(session, "contest");
+  const std::vector<Case> contest = verify_for_gate(session, "contest", Keep::kPasses);
   // Other kernels may have saved cases there, and those are no skips.
   std::ranges::copy_if(saved, std::back_inserter(corpus), [&](const Case& subject) {
     const auto has_its_name = [&](const Case& other) {
@@ -175,7 +175,8 @@ void gate(Context& context) {
 void verify(Context& context) {
   std::vector<Case> cases = load_cases(context.options.cases);
   Session session = open_session(context);
-  verify_stages(session, requested_stages(session, context.options, std::move(cases), {"edges", "contest"}));
+  verify_stages(session, requested_stages(session, context.options, std::move(cases), {"edges", "contest"}),
+                Keep::kNothing);
 }
 
 void fuzz(Context& context) {
@@ -203,7 +204,7 @@ void bench(Context& context) {
   Session session = open_session(context);
   session.set_triage(shrink_and_save(session, saved_corpus(options)));
   const std::vector<Case> cases =
-      verify_stages(session, requested_stages(session, options, std::move(named), {"contest"}));
+      verify_stages(session, requested_stages(session, options, std::move(named), {"contest"}), Keep::kPasses);
   context.benchmark_json = run_benchmarks(session, fuzz_briefly(session, options, session.kernels(), cases), cases);
 }
 

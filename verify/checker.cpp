@@ -214,7 +214,7 @@ std::variant<Pass, Verdict> certify(Device& device, const Kernel& kernel, std::s
                                     const std::string& config, const CheckOptions& options) {
   Verdict verdict = check(device, kernel, *trial, config, options);
   if (verdict.outcome() != Outcome::kPassed) return verdict;
-  return Pass(kernel, std::move(trial), config);
+  return Pass(kernel, std::move(trial), config, verdict.sharpness);
 }
 
 }  // namespace ulpgate

@@ -15,16 +15,18 @@ class Pass {
   const Kernel& kernel() const { return *kernel_; }
   const Trial& trial() const { return *trial_; }
   const std::string& config() const { return config_; }
+  const Sharpness& sharpness() const { return sharpness_; }
 
  private:
-  Pass(const Kernel& kernel, std::shared_ptr<const Trial> trial, std::string config)
-      : kernel_(&kernel), trial_(std::move(trial)), config_(std::move(config)) {}
+  Pass(const Kernel& kernel, std::shared_ptr<const Trial> trial, std::string config, Sharpness sharpness)
+      : kernel_(&kernel), trial_(std::move(trial)), config_(std::move(config)), sharpness_(sharpness) {}
   friend std::variant<Pass, Verdict> certify(Device&, const Kernel&, std::shared_ptr<const Trial>, const std::string&,
                                              const CheckOptions&);
 
   const Kernel* kernel_;
   std::shared_ptr<const Trial> trial_;
   std::string config_;
+  Sharpness sharpness_;
 };
 
 // Several calls, with two sets of values, at two sets of addresses. docs/verdict.md lists them.

@@ -19,6 +19,8 @@ constexpr int64_t kMostHangs = 3;
 constexpr size_t kMostCauses = 8;
 // A flaky failure does not speak for its cause, so the next one is tried too.
 constexpr int64_t kTriesForCause = 3;
+// Of the available memory, for passes that wait to be timed.
+constexpr double kMostKeptShare = 0.4;
 
 // What goes wrong in timed calls need not show in a check.
 bool is_timed(const std::string& stage) { return stage == "bench" || stage == "tune"; }
@@ -139,7 +141,7 @@ std::vector<Case> Session::variants(const Kernel& kernel, const Case& subject) {
   return taken;
 }
 
-void Session::verify(const std::string& stage, const std::vector<Case>& cases) {
+void Session::verify(const std::string& stage, const std::vector<Case>& cases, Keep keep) {
   const Counts before = ledger_->counts();
   const auto so_far = [&] {
     const Counts& now = ledger_->counts();
@@ -148,14 +150,14 @@ void Session::verify(const std::string& stage, const std::vector<Case>& cases) {
         .describe();
   };
   for (size_t i = 0; i < cases.size(); ++i) {
-    verify_case(stage, cases[i], options_.verbose || cases.size() <= kMostCasesListed);
+    verify_case(stage, cases[i], options_.verbose || cases.size() <= kMostCasesListed, keep);
     console_->progress(fmt::format("{}: {} of {} cases; {}", stage, i + 1, cases.size(), so_far()));
   }
   console_->line(stage + ": " + so_far());
 }
 
-void Session::verify_case(const std::string& stage, const Case& subject, bool show) {
-  std::optional<Trial> trial;  // one model run serves every kernel and config with that profile
+void Session::verify_case(const std::string& stage, const Case& subject, bool show, Keep keep) {
+  std::shared_ptr<const Trial> trial;  // one model run serves every kernel and config with that profile
   std::vector<std::string> objections;
   bool is_taken = false;
   for (const Kernel* kernel : kernels()) {
@@ -164,8 +166,12 @@ void Session::verify_case(const std::string& stage, const Case& subject, bool sh
       Verdict verdict = Verdict::skipped("the kernel has failed too often");
       try {
         if (!is_retired(*kernel)) {
-          if (!trial || trial->profile.name != profile(*kernel).name) trial.emplace(subject, profile(*kernel));
-          verdict = run_check(*kernel, *trial, variant.config);
+          if (trial && trial->profile.name != profile(*kernel).name) trial.reset();
+          if (!trial) trial = make_trial(subject, profile(*kernel));
+          const std::variant<Pass, Verdict> outcome = run_check(*kernel, trial, variant.config);
+          const Pass* pass = std::get_if<Pass>(&outcome);
+          verdict = pass != nullptr ? Verdict{.sharpness = pass->sharpness()} : std::get<Verdict>(outcome);
+          if (pass != nullptr && keep == Keep::kPasses) keep_pass(variant, *pass);
         }
       } catch (const InputError& too_large) {
         if (trial) throw;
@@ -184,15 +190,45 @@ void Session::verify_case(const std::string& stage, const Case& subject, bool sh
   if (show) console_->show(ledger_->records().back());
 }
 
-Verdict Session::run_check(const Kernel& kernel, const Trial& trial, const std::string& config) const {
+void Session::keep_pass(const Case& variant, const Pass& pass) {
+  const auto shares_trial = [&](const auto& kept) { return &kept.second.trial() == &pass.trial(); };
+  const double bytes = std::ranges::any_of(passes_, shares_trial) ? 0 : pass.trial().held_bytes();
+  if (kept_bytes_ + bytes > kMostKeptShare * available_memory_bytes()) return;
+  kept_bytes_ += bytes;
+  passes_.emplace(std::pair(&pass.kernel(), variant.name()), pass);
+}
+
+std::shared_ptr<const Trial> Session::make_trial(const Case& subject, const Profile& profile) {
+  if (!passes_.empty() && subject.memory_bytes(2) + kept_bytes_ > available_memory_bytes()) {
+    passes_.clear();
+    kept_bytes_ = 0;
+  }
+  return std::make_shared<const Trial>(subject, profile);
+}
+
+std::variant<Pass, Verdict> Session::pass_for(const Kernel& kernel, const Case& variant) {
+  if (auto kept = passes_.extract({&kernel, variant.name()})) return std::move(kept.mapped());
+  // The configs of a case share one run of its model.
+  Case like_last = variant;
+  if (last_trial_) like_last.config = last_trial_->subject.config;
+  if (!last_trial_ || last_trial_->subject.name() != like_last.name() ||
+      last_trial_->profile.name != profile(kernel).name) {
+    last_trial_.reset();
+    last_trial_ = make_trial(variant, profile(kernel));
+  }
+  return certify(device(), kernel, last_trial_, variant.config, options_.check);
+}
+
+std::variant<Pass, Verdict> Session::run_check(const Kernel& kernel, std::shared_ptr<const Trial> trial,
+                                               const std::string& config) const {
   CheckOptions options = options_.check;
   // A known failure may be told by its likely cause.
   options.diagnose = failure_count(kernel) < kFailuresListed || !ledger_->known.empty();
   device().take_reached();  // of earlier checks
-  Verdict verdict = check(device(), kernel, trial, config, options);
+  std::variant<Pass, Verdict> outcome = certify(device(), kernel, std::move(trial), config, options);
   ledger_->coverage[kernel.name].reach(device().take_reached());
   warn(kernel, device().take_warnings());
-  return verdict;
+  return outcome;
 }
 
 void Session::warn(const Kernel& kernel, const std::vector<protocol::Finding>& warnings) const {

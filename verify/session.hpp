@@ -25,6 +25,9 @@ struct SessionOptions {
   std::string repeat_flags{};  // those that bear on a verdict, each after a space
 };
 
+// Passes hold their inputs and expectations, so only those that will be timed are kept, while memory is plentiful.
+enum class Keep : uint8_t { kNothing, kPasses };
+
 class Session {
  public:
   // Tries a failure again, and may replace it and its case by smaller ones, and save it.
@@ -56,7 +59,9 @@ class Session {
   static std::vector<Case> variants(const Kernel& kernel, const Case& subject);
 
   // Each case with each kernel that takes it. A case that none takes is one skip.
-  void verify(const std::string& stage, const std::vector<Case>& cases);
+  void verify(const std::string& stage, const std::vector<Case>& cases, Keep keep = Keep::kNothing);
+  // A pass of `variant` that verify() kept, or else what a new check gives. Each is given out once.
+  std::variant<Pass, Verdict> pass_for(const Kernel& kernel, const Case& variant);
   // Adds to the ledger, and prints it if it is a failure or `show` is set.
   void record(const std::string& stage, const Kernel& kernel, Case subject, Verdict verdict, bool show);
   // The two halves of record(), for a campaign, whose log comes between them.
@@ -81,9 +86,13 @@ class Session {
 
   // Keeps one form of each function that is offered in several, and says which.
   std::vector<std::string> choose_forms();
-  void verify_case(const std::string& stage, const Case& subject, bool show);
+  void verify_case(const std::string& stage, const Case& subject, bool show, Keep keep);
+  void keep_pass(const Case& variant, const Pass& pass);
+  // Gives up the kept passes if they might be in its way. Throws InputError if it is too large.
+  std::shared_ptr<const Trial> make_trial(const Case& subject, const Profile& profile);
   // Full diagnosis is for the failures that will be printed in full.
-  Verdict run_check(const Kernel& kernel, const Trial& trial, const std::string& config) const;
+  std::variant<Pass, Verdict> run_check(const Kernel& kernel, std::shared_ptr<const Trial> trial,
+                                        const std::string& config) const;
   // Counts a failure, and sends it to triage if its cause needs that. True if it says something new.
   bool note_failure(const Kernel& kernel, Case& subject, Record& record);
   std::string repeat_command(const std::string& stage, const Kernel& kernel, const Case& subject) const;
@@ -96,6 +105,9 @@ class Session {
   Selection selection_;
   Triage triage_;
   std::map<const Kernel*, Failures> failures_;
+  std::map<std::pair<const Kernel*, std::string>, Pass> passes_;  // by the name of the variant
+  double kept_bytes_ = 0;
+  std::shared_ptr<const Trial> last_trial_;  // of pass_for()
   mutable std::set<std::pair<const Kernel*, std::string>> warned_;
 };
 

@@ -97,6 +97,14 @@ double Trial::needed_flops() const {
   return (needed(subject.params, *values[0].inputs) + needed(subject.params, *values[1].inputs)) / 2;
 }
 
+double Trial::held_bytes() const {
+  const auto model_bytes = subject.contract().model_bytes;
+  double bytes = model_bytes != nullptr ? model_bytes(subject.params) : 0;
+  for (const TensorSpec& spec : subject.tensors())
+    bytes += spec.role == TensorSpec::Role::kOtherOutput ? 0 : spec.bytes();
+  return static_cast<double>(values.size()) * bytes;
+}
+
 bool Trial::is_finite() const {
   return std::ranges::all_of(values, [&](const ValueSet& set) { return has_finite_inputs(subject, *set.inputs); });
 }

@@ -41,6 +41,8 @@ struct Trial {
   double needed_bytes(const TensorSpecs& specs) const;
   double needed_flops() const;
   bool is_finite() const;
+  // An upper limit of the memory that its inputs and expectations take.
+  double held_bytes() const;
 
   Case subject;
   Profile profile;

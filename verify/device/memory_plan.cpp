@@ -4,6 +4,7 @@
 #include <ulpgate/kernel.h>
 
 #include <algorithm>
+#include <atomic>
 #include <cstring>
 
 namespace ulpgate {
@@ -31,6 +32,22 @@ TensorSpec scratch(std::string name, uint64_t bytes) {
 
 bool is_filled_with(std::span<const uint8_t> bytes, uint8_t value) {
   return bytes.empty() || (bytes[0] == value && std::memcmp(bytes.data(), bytes.data() + 1, bytes.size() - 1) == 0);
+}
+
+// One thread cannot move a cache of gigabytes as fast as the memory can.
+constexpr int64_t kBytesForThread = 4 << 20;
+
+void copy_in_parts(std::span<const uint8_t> from, std::span<uint8_t> to) {
+  parallel_for(std::ssize(from), kBytesForThread,
+               [&](int64_t begin, int64_t end) { std::memcpy(&to[begin], &from[begin], end - begin); });
+}
+
+bool are_equal(std::span<const uint8_t> one, std::span<const uint8_t> other) {
+  std::atomic<bool> differs = false;
+  parallel_for(std::ssize(one), kBytesForThread, [&](int64_t begin, int64_t end) {
+    if (std::memcmp(&one[begin], &other[begin], end - begin) != 0) differs = true;
+  });
+  return !differs;
 }
 
 }  // namespace
@@ -186,8 +203,8 @@ void MemoryPlan::stage(std::span<uint8_t> image, size_t copy, const Tensors& inp
     Tensor spare;
     const std::span<const uint8_t> bytes = staged_input(buffer, inputs, poison, spare).bytes();
     for (uint64_t row = 0; row < buffer.rows; ++row) {
-      std::ranges::copy(bytes.subspan(row * buffer.row_bytes, buffer.row_bytes),
-                        image.subspan(row_offset(buffer, copy, row)).begin());
+      copy_in_parts(bytes.subspan(row * buffer.row_bytes, buffer.row_bytes),
+                    image.subspan(row_offset(buffer, copy, row)));
     }
     poison_junk(buffer, inputs, poison, whole.subspan(guard_bytes_));
   }
@@ -233,7 +250,7 @@ std::optional<Failure> MemoryPlan::check_input(const Buffer& buffer, std::span<c
     int64_t begin = 0;
     for (const ItemRange& range : junk) {
       const auto before = input.bytes().subspan(row * row_bytes + begin, range.begin - begin);
-      if (const auto same = after.subspan(begin, before.size()); !std::ranges::equal(before, same)) {
+      if (const auto same = after.subspan(begin, before.size()); !are_equal(before, same)) {
         return changed_at(std::ranges::mismatch(before, same).in1 - input.bytes().begin());
       }
       if (const auto filled = after.subspan(range.begin, range.end - range.begin); !is_filled_with(filled, filler)) {
@@ -279,8 +296,9 @@ std::string MemoryPlan::find_unwritten(const Expectations& expected, const Tenso
     }
     // A one-byte item equals the poison now and then by chance.
     if (poisoned > (info(output.format()).item_bytes == 1 ? wrong / 2 : 0)) {
-      return fmt::format("{} elements of {} still hold the poison: they were never written", poisoned,
-                         buffer.spec.name);
+      const bool is_usual_value = output.format() == Format::kI32 && item == ~0U;
+      return fmt::format("{} elements of {} still hold the poison: they were never written{}", poisoned,
+                         buffer.spec.name, is_usual_value ? ", or were set to -1" : "");
     }
   }
   return {};

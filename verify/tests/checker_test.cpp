@@ -1,5 +1,6 @@
 #include "verify/checker.hpp"
 
+#include "verify/session.hpp"
 #include "verify/tests/planted.hpp"
 
 namespace ulpgate {
@@ -94,6 +95,39 @@ TEST(Declaration, ADomainIsCheckedAndUnnamedChoicesKeepTheirDefault) {
   EXPECT_THAT(error_of([&] { kernel("rul == even"); }), HasSubstr("did you mean 'rule'"));
   EXPECT_THAT(error_of([&] { kernel("rule == evn"); }), HasSubstr("did you mean 'even'"));
   EXPECT_THAT(error_of([&] { kernel("k % 0 == 0"); }), HasSubstr("cannot read the condition"));
+}
+
+// On this case the kernel is right in its first check alone.
+TEST(Session, KeepsAPassOnlyIfAskedAndGivesItOutOnce) {
+  const Case subject = parse_case_line("gemm m=77 n=16 k=64");
+  for (const Keep keep : {Keep::kNothing, Keep::kPasses}) {
+    Ledger ledger;
+    Console console;
+    Session session({.selection = {"host", {kPlanted + ":skips_work_when_timed"}}}, Tolerances::built_in(), ledger,
+                    console);
+    session.verify("cases", {subject}, keep);
+    ASSERT_EQ(ledger.counts().passed, 1);
+    const auto gives_pass = [&] {
+      return std::holds_alternative<Pass>(session.pass_for(*session.kernels()[0], subject));
+    };
+    EXPECT_EQ(gives_pass(), keep == Keep::kPasses);
+    EXPECT_FALSE(gives_pass());
+  }
+}
+
+TEST(MemoryPlan, AChangedByteIsFoundInEachPartOfALargeInput) {
+  const TensorSpec spec{"x", TensorSpec::Role::kInput, Format::kBytes, {(9 << 20) + 1}};
+  Tensors inputs{{"x", spec.zeros()}};
+  std::ranges::fill(inputs.at("x").bytes(), 7);
+  const MemoryPlan plan({spec}, {.allocation = Allocation::kExact});
+  std::vector<uint8_t> image(plan.placement().image_bytes);
+  for (const int64_t byte : {0, 4 << 20, 9 << 20}) {
+    plan.stage(image, 0, inputs, Poison::kNan);
+    EXPECT_FALSE(plan.inspect(image, 0, inputs, Poison::kNan).failure);
+    image[byte] ^= 1;
+    EXPECT_THAT(plan.inspect(image, 0, inputs, Poison::kNan).failure.value().summary,
+                HasSubstr("x[" + std::to_string(byte) + "]"));
+  }
 }
 
 }  // namespace
