@@ -9,7 +9,7 @@ seconds=${1:-}
 parsers=("${@:2}")
 [ ${#parsers[@]} -gt 0 ] || parsers=(case_line safetensors tolerances code_object)
 
-# Only these are compiled. What they call comes from the release build's libraries.
+# Only these are compiled. They come first in the link, and the release build's libraries give the rest.
 sources=(fuzz/parsers/targets.cpp verify/cases/case{,_file}.cpp verify/io/{files,safetensors}.cpp verify/judge/tolerances.cpp
   reference/{contract,text}.cpp sim/loader/{bundle,code_object,metadata,source_lines}.cpp)
 [ -z "$seconds" ] || sources+=(reference/{condition,index_table,tensor}.cpp reference/operators/*.cpp
@@ -23,7 +23,7 @@ mkdir -p $out
   echo "  command = ${compiler[*]} -MD -MF \$out.d -c \$in -o \$out"
   echo "  depfile = \$out.d"
   echo "rule link"
-  echo "  command = ${compiler[*]} -fuse-ld=lld \$in -lfmt -ltomlplusplus -ldw -lelf -lzstd -lz -l:libgomp.so.1 -o \$out"
+  echo "  command = ${compiler[*]} -fuse-ld=lld -Wl,--allow-multiple-definition \$in -lfmt -ltomlplusplus -ldw -lelf -lzstd -lz -l:libgomp.so.1 -o \$out"
   for source in "${sources[@]}"; do echo "build $out/$source.o: compile $source"; done
   echo "builddir = $out"
   echo "build $out/fuzzer: link $(printf "$out/%s.o " "${sources[@]}")" build/{verify,reference{,/formats}}/lib*.a
