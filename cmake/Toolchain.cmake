@@ -12,6 +12,8 @@ set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 
 # No contraction: a case line must give the same bytes under every compiler. Never -march=native: binaries travel.
 set(host_flags -Wall -Wextra -Wpedantic -Wshadow -ffp-contract=off)
+# Nothing reads errno after maths, or the floating-point flags, and with them most loops over doubles do not vectorize.
+list(APPEND host_flags -fno-math-errno -fno-trapping-math -fopenmp-simd)
 if(ULPGATE_X86_64_V3 AND CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   list(APPEND host_flags -march=x86-64-v3)
 endif()
@@ -19,7 +21,8 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_L
   # False alarms inside the standard library's and RapidCheck's own headers.
   list(APPEND host_flags -Wno-restrict -Wno-maybe-uninitialized)
 elseif(CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
-  list(APPEND host_flags -Wno-deprecated-declarations) # inside GCC 12's std::stable_sort
+  # It warns inside GCC 12's std::stable_sort, of `omp simd` loops that it leaves scalar, and of `&` that avoids a branch.
+  list(APPEND host_flags -Wno-deprecated-declarations -Wno-pass-failed -Wno-bitwise-instead-of-logical)
 endif()
 if(ULPGATE_SANITIZE)
   set(sanitizers -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all)

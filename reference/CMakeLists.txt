@@ -9,7 +9,5 @@ ulpgate_library(ulpgate_reference
   operators/shuffle.cpp operators/sort.cpp
   PUBLIC ulpgate_formats
   PRIVATE Eigen3::Eigen OpenMP::OpenMP_CXX)
-# Nothing reads the floating-point flags, and without this a loop that compares doubles does not vectorize.
-target_compile_options(ulpgate_reference PRIVATE -fno-trapping-math)
 
 ulpgate_test(reference_test tests/dot_product_test.cpp LIBRARIES ulpgate_reference)

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <atomic>
 #include <cmath>
+#include <cstring>
 #include <limits>
 #include <vector>
 
@@ -32,7 +33,62 @@ using Exponents = std::array<int16_t, kExponentCount>;
 // What counts toward S. Dense units align a subnormal as if it were the least normal. NaN and Inf go by rule.
 double magnitude(double value) {
   const double size = std::abs(value);
-  return size > 0 && size < kInfinity ? std::max(size, kLeastNormal) : 0;
+  const double aligned = size > kLeastNormal ? size : kLeastNormal;
+  return size > 0 && size < kInfinity ? aligned : 0;
+}
+
+BlockMeasure measure_values(const std::array<double, kBlockSize>& values) {
+  double squares = 0;
+  double largest = 0;
+  double finest = kInfinity;
+#pragma omp simd reduction(+ : squares) reduction(max : largest) reduction(min : finest)
+  for (size_t i = 0; i < kBlockSize; ++i) {
+    const double size = magnitude(values[i]);
+    const double bit = size > 0 ? lowest_bit(values[i]) : kInfinity;
+    squares += size * size;
+    largest = size > largest ? size : largest;
+    finest = bit < finest ? bit : finest;
+  }
+  return {squares, largest, finest};
+}
+
+// Two fp4 codes, and a tally that can be added up over a block: six bits that count each nonzero magnitude, from the
+// least up, and above those the sum of the squares, in quarters.
+struct alignas(32) CodePair {
+  using Values = double __attribute__((vector_size(16)));
+  static constexpr int kCountBits = 6;
+  static constexpr int kSquaresShift = 7 * kCountBits;
+
+  static constexpr uint64_t counts_of(int code) { return 63ULL << kCountBits * (code - 1); }
+
+  Values values;
+  uint64_t tally;
+};
+
+constexpr auto kCodePairs = [] {
+  std::array<CodePair, 256> pairs{};
+  for (uint32_t byte = 0; byte < pairs.size(); ++byte) {
+    pairs[byte].values = CodePair::Values{decode(formats::kE2m1, byte & 15), decode(formats::kE2m1, byte >> 4)};
+    for (const uint32_t code : {byte & 7, byte >> 4 & 7}) {
+      if (code == 0) continue;
+      const auto halves = static_cast<uint64_t>(2 * decode(formats::kE2m1, code));
+      pairs[byte].tally += (1ULL << CodePair::kCountBits * (code - 1)) + (halves * halves << CodePair::kSquaresShift);
+    }
+  }
+  return pairs;
+}();
+
+BlockMeasure measure_codes(uint64_t tally, double factor) {
+  const uint64_t counts = tally % (1ULL << CodePair::kSquaresShift);
+  const auto has = [&](int code, int other) {
+    return (counts & (CodePair::counts_of(code) | CodePair::counts_of(other))) != 0;
+  };
+  // The codes are 0.5, 1, 1.5, 2, 3, 4 and 6.
+  const double quantum = has(1, 3) ? 0.5 : has(2, 5) ? 1 : has(4, 7) ? 2 : 4;
+  const double largest =
+      kCodePairs[ceil_div(static_cast<int64_t>(std::bit_width(counts)), CodePair::kCountBits)].values[0];
+  return {factor * factor * static_cast<double>(tally >> CodePair::kSquaresShift) / 4, factor * largest,
+          factor * quantum};
 }
 
 // Some rows of an operand, decoded one panel of K at a time.
@@ -56,7 +112,7 @@ class Strip {
     for (int64_t row = 0; row < rows_; ++row) {
       for (int64_t index = begin; index < end; ++index) {
         const OperandBlock block = operand_.block(first_ + row, index);
-        std::ranges::copy(block.values, &values_(row, (index - begin) * kBlockSize));
+        std::memcpy(&values_(row, (index - begin) * kBlockSize), block.values.data(), sizeof block.values);
         if (!measure) continue;
         const Exponents measured = measure_block(block, totals_[row]);
         for (size_t kind = 0; kind < kExponentCount; ++kind)
@@ -73,26 +129,11 @@ class Strip {
 
  private:
   Exponents measure_block(const OperandBlock& block, Row& totals) const {
-    // Separate lanes, since the compiler may not reorder one sum.
-    constexpr size_t kLanes = 8;
-    std::array<double, kLanes> squares{};
-    std::array<double, kLanes> largest{};
-    std::array<double, kLanes> finest{};
-    finest.fill(kInfinity);
-    for (size_t i = 0; i < kBlockSize; i += kLanes) {
-#pragma omp simd
-      for (size_t lane = 0; lane < kLanes; ++lane) {
-        const double size = magnitude(block.values[i + lane]);
-        const double bit = lowest_bit(block.values[i + lane]);
-        squares[lane] += size * size;
-        largest[lane] = size > largest[lane] ? size : largest[lane];
-        finest[lane] = size > 0 && bit < finest[lane] ? bit : finest[lane];
-      }
-    }
-    for (const double lane : squares) totals.squares += lane;
-    totals.largest = std::max(totals.largest, std::ranges::max(largest));
-    if (std::ranges::min(finest) == kInfinity) return {kNoExponent, kNoExponent, kNoExponent};
-    const int quantum = formats::exponent_of(std::ranges::min(finest));
+    const BlockMeasure measure = block.measure ? *block.measure : measure_values(block.values);
+    if (measure.largest == 0) return {kNoExponent, kNoExponent, kNoExponent};
+    totals.squares += measure.squares;
+    totals.largest = std::max(totals.largest, measure.largest);
+    const int quantum = formats::exponent_of(measure.quantum);
     if (block.scale_byte >= 0) {
       totals.largest_scale = std::max(totals.largest_scale, power_of_two(block.scale_byte - 127));
       totals.outside_profile |=
@@ -238,10 +279,12 @@ class Tile {
 
   // S is at most |a| * |b|. Where that already proves every sum exact, the second product is not needed.
   bool certified_by_norms(const ErrorModel& model) const {
+    std::array<double, kTileRows> b_norms;
+    for (int64_t j = 0; j < b_.rows(); ++j) b_norms[j] = std::sqrt(b_.totals(j).squares);
     for (int64_t i = 0; i < a_.rows(); ++i) {
+      const double a_norm = std::sqrt(a_.totals(i).squares) * (1 + 0x1p-20);
       for (int64_t j = 0; j < b_.rows(); ++j) {
-        const double limit = std::sqrt(a_.totals(i).squares * b_.totals(j).squares) * (1 + 0x1p-20);
-        if (!model.is_exact(limit, least_at(i, j))) return false;
+        if (!model.is_exact(a_norm * b_norms[j], least_at(i, j))) return false;
       }
     }
     return true;
@@ -251,12 +294,16 @@ class Tile {
     magnitudes_.setZero(a_.rows(), b_.rows());
     squares_.setZero(a_.rows(), b_.rows());
     const auto transform = [&](auto function) {
-      for (Strip* strip : {&a_, &b_}) strip->values() = strip->values().unaryExpr(function);
+      for (Strip* strip : {&a_, &b_}) {
+        for (double& value : std::span(strip->values().data(), strip->values().size())) value = function(value);
+      }
     };
     for (int64_t begin = 0; begin < blocks_; begin += kPanelBlocks) {
       const int64_t end = std::min(begin + kPanelBlocks, blocks_);
-      a_.decode(begin, end, /*measure=*/false);
-      b_.decode(begin, end, /*measure=*/false);
+      if (blocks_ > kPanelBlocks) {  // else the only panel is still there
+        a_.decode(begin, end, /*measure=*/false);
+        b_.decode(begin, end, /*measure=*/false);
+      }
       transform([](double value) { return magnitude(value); });
       accumulate(magnitudes_);
       if (!with_squares) continue;
@@ -278,19 +325,17 @@ class Tile {
 }  // namespace
 
 OperandBlock fp4_block(std::span<const uint8_t> codes, uint8_t scale) {
-  static constexpr auto kPairs = [] {
-    std::array<std::array<double, 2>, 256> pairs{};
-    for (uint32_t byte = 0; byte < pairs.size(); ++byte)
-      pairs[byte] = {decode(formats::kE2m1, byte & 15), decode(formats::kE2m1, byte >> 4)};
-    return pairs;
-  }();
   const double factor = formats::decode_scale(scale);
   OperandBlock block{.scale_byte = scale};
+  uint64_t tally = 0;
   for (size_t i = 0; i < formats::kPackedBlockBytes; ++i) {
-    const std::array<double, 2>& pair = kPairs[codes[i]];
-    block.values[2 * i] = factor * pair[0];
-    block.values[2 * i + 1] = factor * pair[1];
+    const CodePair& pair = kCodePairs[codes[i]];
+    const CodePair::Values scaled = factor * pair.values;
+    std::memcpy(&block.values[2 * i], &scaled, sizeof scaled);
+    tally += pair.tally;
   }
+  const bool are_normal = factor / 2 >= kLeastNormal;  // false for NaN
+  if (are_normal || tally == 0) block.measure = measure_codes(tally, are_normal ? factor : 0);
   return block;
 }
 

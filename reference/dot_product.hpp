@@ -5,6 +5,7 @@
 #include <array>
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <span>
 
 #include "reference/expectation.hpp"
@@ -13,9 +14,17 @@
 
 namespace ulpgate {
 
+// Of the finite values of a block, with subnormals counted as the least normal.
+struct BlockMeasure {
+  double squares = 0;
+  double largest = 0;
+  double quantum = 0;  // the lowest bit of any of them, subnormals as they are
+};
+
 struct OperandBlock {
   std::array<double, formats::kBlockSize> values{};
-  int scale_byte = -1;  // -1 where the values are not MX-scaled
+  int scale_byte = -1;                    // -1 where the values are not MX-scaled
+  std::optional<BlockMeasure> measure{};  // where it is cheaper to take from the codes
 };
 
 // From the first 16 bytes of `codes`.

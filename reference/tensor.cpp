@@ -2,10 +2,10 @@
 
 #include <algorithm>
 #include <array>
-#include <cmath>
 #include <stdexcept>
 
 #include "reference/error.hpp"
+#include "reference/formats/runs.hpp"
 #include "reference/text.hpp"
 
 namespace ulpgate {
@@ -27,6 +27,16 @@ constexpr std::array<FormatInfo, 13> kFormats{{
     {"e5m2fnuz", "U8", 1, &formats::kE5m2fnuz},
     {"e8m0", "U8", 1, nullptr},
 }};
+
+template <class Code>
+void store_encoded(const formats::ElementFormat& format, std::span<const double> values, uint8_t* bytes) {
+  std::array<Code, 256> codes;
+  for (size_t first = 0; first < values.size(); first += codes.size()) {
+    const size_t count = std::min(codes.size(), values.size() - first);
+    encode_each(format, values.subspan(first, count), codes.data());
+    std::memcpy(bytes + first * sizeof(Code), codes.data(), count * sizeof(Code));
+  }
+}
 
 }  // namespace
 
@@ -78,6 +88,21 @@ void Tensor::reinterpret(Format format, Shape shape) {
   shape_ = std::move(shape);
 }
 
+void Tensor::get_values(int64_t first, std::span<double> values) const {
+  for (int64_t i = 0; i < std::ssize(values); ++i) values[i] = value(first + i);
+}
+
+void Tensor::set_values(int64_t first, std::span<const double> values) {
+  const std::span<uint8_t> run = bytes().subspan(first * item_bytes_, values.size() * item_bytes_);
+  if (item_bytes_ == 1) {
+    store_encoded<uint8_t>(*info(format_).element, values, run.data());
+  } else if (item_bytes_ == 2) {
+    store_encoded<uint16_t>(formats::kBf16, values, run.data());
+  } else {
+    store_encoded<uint32_t>(formats::kF32, values, run.data());
+  }
+}
+
 formats::BlockValues Tensor::block_values(int64_t row, int64_t block) const {
   formats::BlockValues values{};
   const int64_t first = block * formats::kBlockSize;
@@ -91,8 +116,9 @@ bool Tensor::is_finite() const {
   if (format_ == Format::kE8m0) return std::ranges::find(bytes_, formats::kNanScale) == bytes_.end();
   const formats::ElementFormat* element = info(format_).element;
   if (element == nullptr) return true;
-  for (int64_t i = 0; i < size(); ++i) {
-    if (!std::isfinite(decode(*element, code(i)))) return false;
+  const uint32_t magnitude_bits = element->sign_bit() - 1;
+  for (int64_t i = 0, count = size(); i < count; ++i) {
+    if (is_nan(*element, code(i)) || (code(i) & magnitude_bits) > element->largest_code()) return false;
   }
   return true;
 }

@@ -94,6 +94,9 @@ class Tensor {
   void set_value(int64_t index, double value) {
     set_code(index, item_bytes_ == 2 ? encode(formats::kBf16, value) : encode(formats::kF32, value));
   }
+  // The same for a run of items. set_values also takes the element formats of one byte.
+  void get_values(int64_t first, std::span<double> values) const;
+  void set_values(int64_t first, std::span<const double> values);
   // Block number `block` of a row, filled with zeros past the row's end.
   formats::BlockValues block_values(int64_t row, int64_t block) const;
 

@@ -39,8 +39,7 @@ set_source_files_properties(isa/matrix_sums.cpp PROPERTIES COMPILE_OPTIONS -ffp-
 ulpgate_imitate(simulator ${ULPGATE_HIP_LIBRARY})
 target_include_directories(simulator PRIVATE ${PROJECT_SOURCE_DIR})
 target_include_directories(simulator SYSTEM PRIVATE ${llvm_include_dir})
-# Nothing reads errno or the exception flags, and with them the loops over lanes would not vectorize.
-target_compile_options(simulator PRIVATE -fno-math-errno -fno-trapping-math -fno-semantic-interposition)
+target_compile_options(simulator PRIVATE -fno-semantic-interposition)
 target_link_options(simulator PRIVATE LINKER:--gc-sections LINKER:-Bsymbolic LINKER:-z,nodelete LINKER:-z,defs)
 target_link_libraries(simulator PRIVATE ulpgate_hip_headers nlohmann_json::nlohmann_json ${llvm_libraries}
   ${ULPGATE_DW_LIBRARY} ${ULPGATE_ELF_LIBRARY} ${ULPGATE_ZSTD_LIBRARY} ${ULPGATE_Z_LIBRARY})

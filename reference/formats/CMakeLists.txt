@@ -1,3 +1,3 @@
-ulpgate_library(ulpgate_formats layout.cpp mx.cpp scale.cpp)
+ulpgate_library(ulpgate_formats layout.cpp mx.cpp runs.cpp scale.cpp)
 
 ulpgate_test(formats_test tests/formats_test.cpp LIBRARIES ulpgate_formats rapidcheck)

@@ -126,7 +126,7 @@ constexpr uint32_t encode(const ElementFormat& format, double x, Ties ties = Tie
 
 // The nearest value of the format, ties to even.
 constexpr double round_to(const ElementFormat& format, double x) {
-  // Between the subnormals and the top binade, the double's own bits can be rounded. The judge spends its time here.
+  // Between the subnormals and the top binade, the double's own bits can be rounded.
   const int exponent = exponent_of(x);
   const bool is_ordinary =
       exponent >= format.min_exponent() && exponent < (1 << format.exponent_bits) - format.bias - 2;

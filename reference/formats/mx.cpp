@@ -2,6 +2,9 @@
 
 #include <algorithm>
 #include <bit>
+#include <cstring>
+
+#include "reference/formats/runs.hpp"
 
 namespace ulpgate::formats {
 namespace {
@@ -28,24 +31,49 @@ std::array<double, kBlockSize> scaled_values(const MxBlock& block, const Element
   return values;
 }
 
+// For each tie rule and each code but the last: the bits of the largest f32 that does not round above that code.
+constexpr auto kFp4Limits = [] {
+  std::array<std::array<int32_t, kE2m1.largest_code()>, 3> limits{};
+  for (const Ties ties : {Ties::kEven, Ties::kAway, Ties::kTowardZero}) {
+    for (uint32_t code = 0; code < kE2m1.largest_code(); ++code) {
+      const auto tie = static_cast<float>((kFp4Values[code] + kFp4Values[code + 1]) / 2);
+      limits[static_cast<size_t>(ties)][code] = std::bit_cast<int32_t>(tie) - (encode(kE2m1, tie, ties) > code ? 1 : 0);
+    }
+  }
+  return limits;
+}();
+
 uint8_t without_negative_zero(uint8_t code) { return code == kE2m1.sign_bit() ? 0 : code; }
 
 }  // namespace
 
+// A code counts the limits below its value. The product is exact unless it is far below the first, or past the last.
+MxBlock encode_fp4(const BlockValues& values, uint8_t scale, Ties ties) {
+  const auto limits = kFp4Limits[static_cast<size_t>(ties)];
+  const auto inverse_scale = static_cast<float>(power_of_two(kScaleBias - scale));
+  std::array<uint8_t, kBlockSize> codes{};
+  for (int i = 0; i < kBlockSize; ++i) {
+    const auto bits = std::bit_cast<int32_t>(values[i] * inverse_scale);
+    int32_t code = bits >> 28 & 8;
+    for (const int32_t limit : limits) code += (bits & 0x7FFFFFFF) > limit ? 1 : 0;
+    codes[i] = static_cast<uint8_t>(code);
+  }
+  return {.scale = scale, .codes = codes};
+}
+
 MxBlock quantize_block(const BlockValues& values, const ElementFormat& format, ScaleRule rule, Ties ties) {
   MxBlock block{.scale = choose_scale(format, rule, largest_magnitude(values))};
   if (block.scale == kNanScale) return block;
+  if (format.bits() == 4) return encode_fp4(values, block.scale, ties);
   const double inverse_scale = power_of_two(kScaleBias - block.scale);
-  const auto encode_all = [&](const ElementFormat& to) {
-    for (int i = 0; i < kBlockSize; ++i) {
-      block.codes[i] = static_cast<uint8_t>(encode(to, values[i] * inverse_scale, ties, /*saturate=*/true));
-    }
-  };
-  // With the format a constant, the loop has no branch.
-  if (format.bits() == 4) {
-    encode_all(kE2m1);
-  } else {
-    encode_all(format);
+  std::array<double, kBlockSize> scaled{};
+  for (int i = 0; i < kBlockSize; ++i) scaled[i] = values[i] * inverse_scale;
+  if (ties == Ties::kEven) {
+    encode_each(format, scaled, block.codes.data(), /*saturate=*/true);
+    return block;
+  }
+  for (int i = 0; i < kBlockSize; ++i) {
+    block.codes[i] = static_cast<uint8_t>(encode(format, scaled[i], ties, /*saturate=*/true));
   }
   return block;
 }
@@ -59,8 +87,14 @@ std::array<double, kBlockSize> dequantize_fp4_without_nan(const MxBlock& block) 
 }
 
 void pack_fp4(const MxBlock& block, std::span<uint8_t> bytes) {
-  for (size_t j = 0; j < bytes.size(); ++j) {
-    bytes[j] = static_cast<uint8_t>(block.codes[2 * j] | block.codes[2 * j + 1] << 4);
+  std::array<uint8_t, kPackedBlockBytes> packed{};
+  for (size_t j = 0; j < packed.size(); ++j) {
+    packed[j] = static_cast<uint8_t>(block.codes[2 * j] | block.codes[2 * j + 1] << 4);
+  }
+  if (bytes.size() == packed.size()) {
+    std::memcpy(bytes.data(), packed.data(), sizeof packed);
+  } else {
+    std::copy_n(packed.begin(), bytes.size(), bytes.begin());
   }
 }
 

@@ -27,6 +27,9 @@ struct MxBlock {
 // Under a NaN scale the codes are unspecified; they are 0 here.
 MxBlock quantize_block(const BlockValues& values, const ElementFormat& format, ScaleRule rule, Ties ties = Ties::kEven);
 
+// To fp4 under a scale that is given, and is not NaN. Values saturate.
+MxBlock encode_fp4(const BlockValues& values, uint8_t scale, Ties ties = Ties::kEven);
+
 // Doubles, since the largest values overflow f32. A NaN scale makes all 32 NaN.
 std::array<double, kBlockSize> dequantize_block(const MxBlock& block, const ElementFormat& format);
 

@@ -5,7 +5,7 @@
 #include <cmath>
 #include <cstdint>
 
-#include "reference/formats/element.hpp"
+#include "reference/formats/runs.hpp"
 
 namespace ulpgate::formats {
 
@@ -22,10 +22,12 @@ inline float tensor_scale(const ElementFormat& format, Arithmetic arithmetic, fl
   return static_cast<float>(round_to(kBf16, std::max(amax, least_amax) / top));
 }
 
-inline uint8_t encode_scaled(const ElementFormat& format, Arithmetic arithmetic, float x, float scale) {
-  const float quotient = x / scale;
-  if (arithmetic == Arithmetic::kInF32) return static_cast<uint8_t>(encode(format, quotient));
-  return static_cast<uint8_t>(encode(format, round_to(kBf16, quotient), Ties::kEven, /*saturate=*/true));
+// `values` are f32 numbers, and are overwritten.
+inline void encode_scaled(const ElementFormat& format, Arithmetic arithmetic, std::span<double> values, float scale,
+                          uint8_t* codes) {
+  for (double& value : values) value = static_cast<float>(value) / scale;
+  if (arithmetic == Arithmetic::kInBf16) round_each(kBf16, values);
+  encode_each(format, values, codes, /*saturate=*/arithmetic == Arithmetic::kInBf16);
 }
 
 }  // namespace ulpgate::formats

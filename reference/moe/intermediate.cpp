@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "reference/formats/runs.hpp"
+
 namespace ulpgate::moe {
 namespace {
 
@@ -18,14 +20,18 @@ constexpr int kMostScalesTried = 4;
 // One block of h, in the format that it is quantized from.
 struct Ranges {
   Ranges(const Sums& h, int64_t first, const formats::ElementFormat& format) {
-    for (int i = 0; i < kBlockSize; ++i) {
-      const double value = h.value[first + i];
-      const double error = h.error[first + i];
-      is_void |= std::isinf(error);
-      nominal[i] = static_cast<float>(round_to(format, value));
-      least[i] = static_cast<float>(round_to(format, value - error));
-      most[i] = static_cast<float>(round_to(format, value + error));
-    }
+    const auto errors = std::span(h.error).subspan(first, kBlockSize);
+    const auto rounded = [&](double side, BlockValues& floats) {
+      std::array<double, kBlockSize> values{};
+      for (int i = 0; i < kBlockSize; ++i) values[i] = h.value[first + i];
+      for (int i = 0; side != 0 && i < kBlockSize; ++i) values[i] += side * errors[i];
+      round_each(format, values);
+      for (int i = 0; i < kBlockSize; ++i) floats[i] = static_cast<float>(values[i]);
+    };
+    rounded(0, nominal);
+    rounded(-1, least);
+    rounded(1, most);
+    is_void = std::ranges::count(errors, HUGE_VALF) > 0;
   }
 
   // The least and the most scale, both included.
@@ -45,10 +51,9 @@ struct Ranges {
   bool is_void = false;
 };
 
-// It never falls as `value` rises, so the ends of a range give the ends of its image.
-double quantized(double value, int scale, formats::Ties ties) {
-  const double factor = formats::decode_scale(static_cast<uint8_t>(scale));
-  return factor * decode(kE2m1, encode(kE2m1, value / factor, ties, /*saturate=*/true));
+// A result never falls as its value rises, so the ends of a range give the ends of its image.
+std::array<double, kBlockSize> quantized(const BlockValues& values, int scale, formats::Ties ties) {
+  return dequantize_block(encode_fp4(values, static_cast<uint8_t>(scale), ties), kE2m1);
 }
 
 // The hull of both ends of each value under every scale that the block can get.
@@ -56,19 +61,26 @@ void set_radii(const Layer& layer, formats::ScaleRule rule, const Ranges& ranges
                std::span<float> radii) {
   if (ranges.least == ranges.most) return;
   const auto [lowest, highest] = ranges.scales(rule);
-  for (int i = 0; i < kBlockSize; ++i) {
-    double least = values[i];
-    double most = values[i];
-    if (highest - lowest >= kMostScalesTried) {
-      least = std::min(0.0F, 2 * ranges.least[i]);
-      most = std::max(0.0F, 2 * ranges.most[i]);
-    } else {
-      for (int scale = lowest; scale <= highest; ++scale) {
-        least = std::min(least, quantized(ranges.least[i], scale, layer.ties));
-        most = std::max(most, quantized(ranges.most[i], scale, layer.ties));
+  std::array<double, kBlockSize> least{};
+  std::ranges::copy(values, least.begin());
+  std::array<double, kBlockSize> most = least;
+  if (highest - lowest >= kMostScalesTried) {
+    for (int i = 0; i < kBlockSize; ++i) {
+      least[i] = std::min(0.0F, 2 * ranges.least[i]);
+      most[i] = std::max(0.0F, 2 * ranges.most[i]);
+    }
+  } else {
+    for (int scale = lowest; scale <= highest; ++scale) {
+      const auto lows = quantized(ranges.least, scale, layer.ties);
+      const auto highs = quantized(ranges.most, scale, layer.ties);
+      for (int i = 0; i < kBlockSize; ++i) {
+        least[i] = std::min(least[i], lows[i]);
+        most[i] = std::max(most[i], highs[i]);
       }
     }
-    const double radius = std::max(most - values[i], values[i] - least);
+  }
+  for (int i = 0; i < kBlockSize; ++i) {
+    const double radius = std::max(most[i] - values[i], values[i] - least[i]);
     radii[i] = radius == 0 ? 0 : rounded_up_error(radius);
   }
 }
@@ -79,13 +91,13 @@ MxBlock accepted(const Layer& layer, formats::ScaleRule rule, const Ranges& rang
   const auto [lowest, highest] = ranges.scales(rule);
   if (got.scale < lowest || got.scale > highest) return nominal;
   MxBlock block = got;
-  const double factor = formats::decode_scale(got.scale);
+  if (got.scale == nominal.scale && got.codes == nominal.codes) return block;
+  const auto values = dequantize_block(got, kE2m1);
+  const auto lows = quantized(ranges.least, got.scale, layer.ties);
+  const auto highs = quantized(ranges.most, got.scale, layer.ties);
+  const MxBlock own = encode_fp4(ranges.nominal, got.scale, layer.ties);
   for (int i = 0; i < kBlockSize; ++i) {
-    const double value = factor * decode(kE2m1, got.codes[i]);
-    if (value < quantized(ranges.least[i], got.scale, layer.ties) ||
-        value > quantized(ranges.most[i], got.scale, layer.ties)) {
-      block.codes[i] = static_cast<uint8_t>(encode(kE2m1, ranges.nominal[i] / factor, layer.ties, /*saturate=*/true));
-    }
+    if (values[i] < lows[i] || values[i] > highs[i]) block.codes[i] = own.codes[i];
   }
   return block;
 }

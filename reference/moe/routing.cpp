@@ -19,10 +19,11 @@ Estimate rounded(const Estimate& estimate, double roundings) {
 
 Estimate sum(const Estimate& a, const Estimate& b) { return {a.value + b.value, a.least + b.least, a.most + b.most}; }
 
-// The `count` highest of `candidates`, which ascend, in ascending order.
+// The `count` highest of `candidates`, in ascending order. Ties go to the lower.
 template <class Key>
 std::vector<int64_t> highest(std::vector<int64_t> candidates, int64_t count, Key key) {
-  std::ranges::stable_sort(candidates, std::greater(), key);
+  std::ranges::partial_sort(candidates, candidates.begin() + count, std::greater(),
+                            [&](int64_t id) { return std::pair(key(id), -id); });
   candidates.resize(count);
   std::ranges::sort(candidates);
   return candidates;
@@ -41,7 +42,9 @@ TokenScores::TokenScores(const Params& params, const Profile& profile, const Ten
       group_size_(params.integer("experts")),
       renormalizes_(params.is("renormalize", "1")) {
   std::vector<double> logits(group_size_);
-  for (int64_t i = 0; i < group_size_; ++i) logits[i] = inputs.at("logits").value(token * group_size_ + i);
+  inputs.at("logits").get_values(token * group_size_, logits);
+  scores_.reserve(logits.size());
+  keys_.reserve(logits.size());
   if (params.is("mode", "softmax")) {
     score_by_softmax(logits, profile.exp_error_u);
     return;

@@ -32,7 +32,9 @@ class Activation {
 
   Bounded of(Bounded gate, Bounded up) const {
     const double size = (std::abs(gate.value) + gate.error + 1) * (std::abs(up.value) + up.error + 1);
-    const double value = gated(std::min(gate.value, limit_)) * linear(up.value);
+    const double clamped = std::min(gate.value, limit_);
+    const double nominal = gated(clamped);
+    const double value = nominal * linear(up.value);
     if (std::isnan(size) || size >= kLargestProduct) return {value, HUGE_VAL};
     if (gate.value == 0 && gate.error == 0) return {value, 0};
     if (linear(up.value) == 0 && up.error == 0) return {value, 0};
@@ -44,15 +46,21 @@ class Activation {
     // The extremes of a product lie where each factor has its own.
     double spread = 0;
     if (gate.error > 0 || up.error > 0 || limit_error_ > 0) {
-      for (const double at : {gate_least, gate_most, std::clamp(kSiluTrough / alpha_, gate_least, gate_most)}) {
-        const double factor = gated(at);
+      const auto include = [&](double at) {
+        const double factor = at == clamped ? nominal : gated(at);
         spread = std::max({spread, std::abs(factor * up_least - value), std::abs(factor * up_most - value)});
-      }
+      };
+      include(gate_least);
+      include(gate_most);
+      if (const double trough = kSiluTrough / alpha_; trough > gate_least && trough < gate_most) include(trough);
     }
     // The sigmoid's argument matters only while the sigmoid is not yet 1.
     const double argument = alpha_ * std::max(std::abs(gate_least), std::min(std::abs(gate_most), 32 / alpha_));
-    const double relative = std::expm1(
-        (own_error_ + argument_roundings_ * std::min(argument, gate_least > 0 ? 32.0 : 0x1p20)) * kUnitRoundoff);
+    const double exponent =
+        (own_error_ + argument_roundings_ * std::min(argument, gate_least > 0 ? 32.0 : 0x1p20)) * kUnitRoundoff;
+    // The series is at least expm1, equal to it in f32, and far cheaper.
+    const double relative =
+        exponent < 0x1p-12 ? exponent * (1 + exponent * (0.5 + exponent / 4)) : std::expm1(exponent);
     // The sigmoid may flush, and so may each product.
     return {value, spread + relative * (std::abs(value) + spread) + kLeastNormal * size};
   }

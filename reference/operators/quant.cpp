@@ -81,7 +81,7 @@ Tensor* optional_output(Tensors& outputs, const std::string& name) {
 
 void store_block(Tensor& matrix, int64_t row, int64_t block, const std::array<double, kBlockSize>& values) {
   const int64_t count = std::min<int64_t>(kBlockSize, matrix.columns() - block * kBlockSize);
-  for (int64_t i = 0; i < count; ++i) matrix.set_value(row * matrix.columns() + block * kBlockSize + i, values[i]);
+  matrix.set_values(row * matrix.columns() + block * kBlockSize, std::span(values).first(count));
 }
 
 Expectations as_expectations(Tensors outputs) {
@@ -143,11 +143,17 @@ Expectations model_tensor(const ModelRequest& request) {
   const formats::ElementFormat& format = *info(q.format()).element;
 
   uint32_t amax = 0;  // as bits, so that NaN wins
-  for (int64_t i = 0; i < x.size(); ++i) amax = std::max(amax, std::bit_cast<uint32_t>(std::abs(x.value(i))));
+  for (int64_t i = 0, count = x.size(); i < count; ++i)
+    amax = std::max(amax, std::bit_cast<uint32_t>(std::abs(x.value(i))));
   const float scale = tensor_scale(format, arithmetic, std::bit_cast<float>(amax));
   outputs.at("scale").set_value(0, scale);
   parallel_for(x.size(), 1 << 17, [&](int64_t begin, int64_t end) {
-    for (int64_t i = begin; i < end; ++i) q.set_code(i, encode_scaled(format, arithmetic, x.value(i), scale));
+    std::array<double, 256> storage;
+    for (int64_t first = begin; first < end; first += std::ssize(storage)) {
+      const std::span run = std::span(storage).first(std::min(std::ssize(storage), end - first));
+      x.get_values(first, run);
+      encode_scaled(format, arithmetic, run, scale, &q.bytes()[first]);
+    }
   });
 
   Expectations expectations = as_expectations(std::move(outputs));

@@ -63,6 +63,8 @@ Expectations model_sort(const ModelRequest& request) {
     if (!spec.is_input()) outputs[spec.name] = spec.zeros();
   }
   Tensor& ids = outputs.at("sorted_ids");
+  Tensor& weights = outputs.at("sorted_weights");
+  const Tensor& given_weights = request.inputs.at("topk_weights");
   Tensor& block_experts = outputs.at("sorted_expert_ids");
   for (int64_t i = 0; i < ids.size(); ++i) ids.set_integer(i, (topk << kSlotShift) + tokens);
   for (int64_t i = 0; i < block_experts.size(); ++i) block_experts.set_integer(i, -1);
@@ -72,7 +74,7 @@ Expectations model_sort(const ModelRequest& request) {
   for (int64_t expert = 0; expert < std::ssize(assignment.pairs); ++expert) {
     for (const int64_t pair : assignment.pairs[expert]) {
       ids.set_integer(next, (pair % topk << kSlotShift) + pair / topk);
-      outputs.at("sorted_weights").set_code(next, request.inputs.at("topk_weights").code(pair));
+      weights.set_code(next, given_weights.code(pair));
       block_experts.set_integer(next++ / block, expert);
     }
     next = formats::round_up(next, block);

@@ -121,5 +121,30 @@ TEST(DotProduct, TheBoundHoldsInEveryOrderAndIsNotIdle) {
   EXPECT_GT(most_used, 0.1);
 }
 
+TEST(DotProduct, MeasuringFp4ByItsCodesChangesNothing) {
+  Profile profile;
+  profile.product_error_u = 4;
+  profile.exact_bits = 9;  // so that some sums round, and others just do not
+  // Rows have few kinds of code, and scales over the whole range.
+  const Operand by_codes{200, [](int64_t row, int64_t index) {
+                           std::array<uint8_t, formats::kPackedBlockBytes> codes{};
+                           for (size_t i = 0; i < codes.size(); ++i)
+                             codes[i] = static_cast<uint8_t>((37 * i + index) * row & (row / 2 * 0x11));
+                           constexpr std::array<uint8_t, 9> kScales{127, 0, 126, 1, 2, 254, 128, 255, 127};
+                           return fp4_block(codes, kScales[(row + index * (row % 2)) % kScales.size()]);
+                         }};
+  const Operand by_values{by_codes.rows, [&](int64_t row, int64_t index) {
+                            OperandBlock block = by_codes.block(row, index);
+                            block.measure.reset();
+                            return block;
+                          }};
+  const Sums one = dot_products(by_codes, by_codes, 2, profile, true);
+  const Sums other = dot_products(by_values, by_values, 2, profile, true);
+  EXPECT_EQ(one.error, other.error);
+  EXPECT_EQ(one.noise, other.noise);
+  EXPECT_GT(std::ranges::count(one.error, 0.0F), 1000);
+  EXPECT_GT(std::ranges::count_if(one.error, [](float error) { return error > 0 && std::isfinite(error); }), 1000);
+}
+
 }  // namespace
 }  // namespace ulpgate

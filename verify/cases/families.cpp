@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "verify/cases/gaussian.hpp"
+
 namespace ulpgate {
 namespace {
 
@@ -78,11 +80,11 @@ formats::MxBlock as_mxfp4(const DrawnBlock& drawn) {
   const Pattern pattern = drawn.recipe.pattern;
   if (pattern == kCodes || pattern == kPositive || pattern == kOneHot) {
     // Taken as they are, so that blocks whose largest code is small occur too.
-    for (int i = 0; i < kBlockSize; ++i) block.codes[i] = static_cast<uint8_t>(encode(formats::kE2m1, drawn.values[i]));
-  } else {
     formats::BlockValues values{};
-    for (int i = 0; i < kBlockSize; ++i) values[i] = static_cast<float>(round_to(formats::kBf16, drawn.values[i]));
-    block = quantize_block(values, formats::kE2m1, formats::ScaleRule::kEven);
+    for (int i = 0; i < kBlockSize; ++i) values[i] = static_cast<float>(drawn.values[i]);
+    block = formats::encode_fp4(values, formats::kScaleBias);
+  } else {
+    block = quantize_from_bf16(drawn.values, formats::ScaleRule::kEven);
   }
   if (block.scale == formats::kNanScale) {
     // Any codes must give NaN here, zeros among them.
@@ -134,17 +136,15 @@ void fill_values(Tensor& matrix, const Family& family, uint64_t seed, const form
   const int64_t blocks = formats::ceil_div(columns, kBlockSize);
   const double top = largest(stored);
   for_each_block(matrix.rows(), columns, [&](int64_t row, int64_t index) {
-    const DrawnBlock block = draw(family, seed, Side::kActivations, row, index, blocks, stored, target);
+    DrawnBlock block = draw(family, seed, Side::kActivations, row, index, blocks, stored, target);
     const double factor = formats::power_of_two(static_cast<int>(block.recipe.exponent));
     const int64_t first = row * columns + index * kBlockSize;
-    for (int64_t i = 0; i < std::min<int64_t>(kBlockSize, columns - index * kBlockSize); ++i) {
-      const double value = block.values[i];
-      if (std::isnan(value)) {
-        // A negative NaN has all bits set, which breaks rounding tricks on the bits.
-        matrix.set_code(first + i, std::signbit(value) ? ~0U : nan_code(stored));
-      } else {
-        matrix.set_value(first + i, std::isinf(value) ? value : std::clamp(value * factor, -top, top));
-      }
+    const int64_t count = std::min<int64_t>(kBlockSize, columns - index * kBlockSize);
+    for (double& value : block.values) value = scaled_within(value, factor, top);
+    matrix.set_values(first, std::span(block.values).first(count));
+    for (int64_t i = 0; block.recipe.pattern == kNonFinite && i < count; ++i) {
+      // A negative NaN has all bits set, which breaks rounding tricks on the bits.
+      if (std::isnan(block.values[i]) && std::signbit(block.values[i])) matrix.set_code(first + i, ~0U);
     }
   });
 }

@@ -1,6 +1,7 @@
 // Value families: how the matrices of a case are filled. A family and a seed fix every byte, in every release.
 #pragma once
 
+#include <cmath>
 #include <cstdint>
 #include <string>
 #include <vector>
@@ -48,5 +49,11 @@ void fill_values(Tensor& matrix, const Family& family, uint64_t seed, const form
 void fill_mxfp4(Tensor& codes, Tensor& scales, const Family& family, uint64_t seed, Side side);
 
 void fill_bytes(Tensor& tensor, Random random);
+
+// `value` times `factor`, but no larger than `top` either way. Inf and NaN stay as they are.
+inline double scaled_within(double value, double factor, double top) {
+  const double size = std::abs(value * factor);
+  return std::abs(value) < HUGE_VAL ? std::copysign(size < top ? size : top, value) : value;
+}
 
 }  // namespace ulpgate

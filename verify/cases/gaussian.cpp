@@ -4,6 +4,8 @@
 #include <bit>
 #include <cstring>
 
+#include "reference/formats/runs.hpp"
+
 namespace ulpgate {
 namespace {
 
@@ -42,12 +44,20 @@ void fill_normal_e4m3(std::span<uint8_t> bytes, Random random) {
   fill_from(table, bytes, random);
 }
 
+formats::MxBlock quantize_from_bf16(std::array<double, formats::kBlockSize> values, formats::ScaleRule rule) {
+  round_each(formats::kBf16, values);
+  formats::BlockValues floats{};
+  for (size_t i = 0; i < floats.size(); ++i) floats[i] = static_cast<float>(values[i]);
+  return quantize_block(floats, formats::kE2m1, rule);
+}
+
 BlockPool::BlockPool(Random random, double draws, double deviation, formats::ScaleRule rule)
     : blocks_(std::bit_floor(static_cast<size_t>(std::clamp(draws / 64, 128.0, 65536.0)))) {
   for (Block& block : blocks_) {
-    formats::BlockValues values{};
-    for (float& value : values) value = static_cast<float>(round_to(formats::kBf16, deviation * random.normal()));
-    const formats::MxBlock quantized = quantize_block(values, formats::kE2m1, rule);
+    std::array<double, formats::kBlockSize> values{};
+    random.fill_normal(values);
+    for (double& value : values) value *= deviation;
+    const formats::MxBlock quantized = quantize_from_bf16(values, rule);
     block.scale = quantized.scale;
     pack_fp4(quantized, block.codes);
   }

@@ -17,6 +17,9 @@ inline constexpr double kE4m3Gain = 64;
 void fill_normal_bf16(std::span<uint8_t> bytes, Random random);
 void fill_normal_e4m3(std::span<uint8_t> bytes, Random random);
 
+// To MXFP4, after rounding to bf16.
+formats::MxBlock quantize_from_bf16(std::array<double, formats::kBlockSize> values, formats::ScaleRule rule);
+
 // Quantized blocks of normal values. A draw takes one of them and gives each element a new sign.
 class BlockPool {
  public:

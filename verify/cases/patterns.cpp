@@ -64,7 +64,7 @@ Block thresholds(Random& random, const ElementFormat& stored, const ElementForma
 
 Block normal(Random& random) {
   Block block{};
-  for (double& value : block) value = random.normal();
+  random.fill_normal(block);
   return block;
 }
 

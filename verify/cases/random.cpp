@@ -42,6 +42,20 @@ Quantiles make_quantiles() {
   return quantiles;
 }
 
+const Quantiles& normal_quantiles() {
+  static const Quantiles quantiles = make_quantiles();
+  return quantiles;
+}
+
+inline float normal_from(uint64_t drawn, const Quantiles& quantiles) {
+  // p, as an odd multiple of 2^-32. Its bits as a double index the table, and the rest interpolate.
+  const auto p = std::bit_cast<uint64_t>(static_cast<double>(drawn >> 32 | 1));
+  const uint64_t step = (p >> (52 - kStepBits)) - (uint64_t{1023} << kStepBits);
+  const float within = static_cast<float>(p >> (52 - kStepBits - 24) & 0xFFFFFF) * 0x1p-24F;
+  const float size = quantiles[step] + within * (quantiles[step + 1] - quantiles[step]);
+  return std::bit_cast<float>(std::bit_cast<uint32_t>(size) | static_cast<uint32_t>(drawn) << 31);
+}
+
 }  // namespace
 
 std::vector<int64_t> Random::permutation(int64_t count) {
@@ -54,15 +68,11 @@ std::vector<int64_t> Random::permutation(int64_t count) {
   return order;
 }
 
-float Random::normal() {
-  static const Quantiles quantiles = make_quantiles();
-  const uint64_t drawn = bits();
-  // p, as an odd multiple of 2^-32. Its bits as a double index the table, and the rest interpolate.
-  const auto p = std::bit_cast<uint64_t>(static_cast<double>(drawn >> 32 | 1));
-  const uint64_t step = (p >> (52 - kStepBits)) - (uint64_t{1023} << kStepBits);
-  const float within = static_cast<float>(p >> (52 - kStepBits - 24) & 0xFFFFFF) * 0x1p-24F;
-  const float size = quantiles[step] + within * (quantiles[step + 1] - quantiles[step]);
-  return std::bit_cast<float>(std::bit_cast<uint32_t>(size) | static_cast<uint32_t>(drawn) << 31);
+float Random::normal() { return normal_from(bits(), normal_quantiles()); }
+
+void Random::fill_normal(std::span<double> values) {
+  const Quantiles& quantiles = normal_quantiles();
+  for (double& value : values) value = normal_from(bits(), quantiles);
 }
 
 }  // namespace ulpgate

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <initializer_list>
+#include <span>
 #include <vector>
 
 namespace ulpgate {
@@ -39,6 +40,8 @@ class Random {
 
   // N(0, 1), out to 6.3 standard deviations.
   float normal();
+  // normal() for each, in order.
+  void fill_normal(std::span<double> values);
 
  private:
   static constexpr uint64_t kGolden = 0x9E3779B97F4A7C15;

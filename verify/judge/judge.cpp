@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "reference/formats/runs.hpp"
 #include "verify/judge/mismatch.hpp"
 #include "verify/judge/statistics.hpp"
 
@@ -36,41 +37,82 @@ struct Tally {
   bool expects_nonzero = false;
 };
 
-// The least error that can have come before `got` was rounded.
-double error_before_rounding(const formats::ElementFormat& format, double expected, double got) {
-  if (!std::isfinite(got - expected)) return 0;
-  const int exponent = std::max(formats::exponent_of(got), format.min_exponent());
-  return std::abs(got - expected) - formats::power_of_two(exponent - format.mantissa_bits - 1);
+// Up to this many elements, side by side, so that the loops over them vectorize. Past their count they are unchecked.
+struct Run {
+  static constexpr int64_t kLength = 128;
+
+  Run(const Expectation& expected, const Tensor& outputs, int64_t first, int64_t count) {
+    std::copy_n(&expected.sums->value[first], count, value.begin());
+    error.fill(HUGE_VAL);
+    std::copy_n(&expected.sums->error[first], count, error.begin());
+    outputs.get_values(first, std::span(got).first(count));
+    for (int64_t i = 0; i < kLength; ++i) {
+      least[i] = value[i] - error[i];
+      most[i] = value[i] + error[i];
+    }
+    round_each(*info(expected.format).element, least);
+    round_each(*info(expected.format).element, most);
+  }
+
+  // As Interval::contains, with no branch.
+  bool allows(int64_t i, double x) const {
+    return ((least[i] <= x) & (x <= most[i])) | (std::isnan(least[i]) & std::isnan(x));
+  }
+  bool is_wrong(int64_t i) const { return (error[i] != HUGE_VAL) & !allows(i, got[i]); }
+
+  std::array<double, kLength> value{}, got{}, error, least, most;
+};
+
+// True if any is wrong. Counts and flags are doubles here, to stay in the same lanes.
+bool add_to_tally(const Run& run, const formats::ElementFormat& format, Tally& tally) {
+  const double least_normal = formats::power_of_two(format.min_exponent());
+  const double half_ulp = formats::power_of_two(-format.mantissa_bits - 1);
+  double exact = 0, bounded = 0, wrong = 0, rejects_zeros = 0, bounds = 0, squares = 0;
+  double widest = 0, used = 0, largest = 0;
+#pragma omp simd reduction(+ : exact, bounded, wrong, rejects_zeros, bounds, squares) \
+    reduction(max : widest, used, largest)
+  for (int64_t i = 0; i < Run::kLength; ++i) {
+    const bool is_checked = run.error[i] != HUGE_VAL;
+    const bool is_bounded = is_checked & (run.error[i] != 0);
+    exact += run.error[i] == 0 ? 1.0 : 0.0;
+    bounded += is_bounded ? 1.0 : 0.0;
+    wrong += run.is_wrong(i) ? 1.0 : 0.0;
+    rejects_zeros += (is_checked & !run.allows(i, 0)) ? 1.0 : 0.0;
+    const double bound = is_bounded ? run.error[i] : 0;
+    const double size = is_bounded ? std::abs(run.value[i]) : 0;
+    bounds += bound;
+    squares += size * size;
+    widest = bound > widest ? bound : widest;
+    largest = size > largest ? size : largest;
+    // The least error that can have come before the output was rounded.
+    const double binade = formats::binade_of(run.got[i]);
+    const double distance = std::abs(run.got[i] - run.value[i]);
+    const double share = (distance - half_ulp * (binade > least_normal ? binade : least_normal)) / run.error[i];
+    const bool counts = is_bounded & (distance < HUGE_VAL) & (run.is_wrong(i) | (run.least[i] != run.most[i]));
+    const double counted = counts ? share : 0;
+    used = counted > used ? counted : used;
+  }
+  tally.counts.exact += static_cast<int64_t>(exact);
+  tally.counts.bounded += static_cast<int64_t>(bounded);
+  tally.counts.mean_bound += bounds;
+  tally.counts.widest_bound = std::max(tally.counts.widest_bound, widest);
+  tally.counts.used_bound = std::max(tally.counts.used_bound, used);
+  tally.squares += squares;
+  tally.rejects_zeros |= rejects_zeros > 0;
+  tally.expects_nonzero |= largest >= 0x1p-126;
+  return wrong > 0;
 }
 
 Tally mark_wrong_sums(const Expectation& expected, const Tensor& got, int64_t begin, int64_t end,
                       std::vector<uint8_t>& wrong) {
-  const Sums& sums = *expected.sums;
   Tally tally;
-  for (int64_t i = begin; i < end; ++i) {
-    const double error = sums.error[i];
-    if (std::isinf(error)) {
-      ++tally.counts.unchecked;
-      continue;
-    }
-    const Interval allowed = allowed_interval(expected, i);
-    wrong[i] = static_cast<uint8_t>(!allowed.contains(got.value(i)));
-    tally.rejects_zeros |= !allowed.contains(0);
-    if (error == 0) {
-      ++tally.counts.exact;
-      continue;
-    }
-    ++tally.counts.bounded;
-    const double used = tally.counts.used_bound;
-    if ((wrong[i] != 0 || allowed.least != allowed.most) && std::abs(got.value(i) - sums.value[i]) > used * error) {
-      const double least_error = error_before_rounding(*info(expected.format).element, sums.value[i], got.value(i));
-      tally.counts.used_bound = std::max(used, least_error / error);
-    }
-    tally.counts.mean_bound += error;
-    tally.counts.widest_bound = std::max(tally.counts.widest_bound, error);
-    tally.squares += sums.value[i] * sums.value[i];
-    tally.expects_nonzero |= std::abs(sums.value[i]) >= 0x1p-126;
+  for (int64_t first = begin; first < end; first += Run::kLength) {
+    const int64_t count = std::min(Run::kLength, end - first);
+    const Run run(expected, got, first, count);
+    if (!add_to_tally(run, *info(expected.format).element, tally)) continue;
+    for (int64_t i = 0; i < count; ++i) wrong[first + i] = static_cast<uint8_t>(run.is_wrong(i));
   }
+  tally.counts.unchecked = end - begin - tally.counts.exact - tally.counts.bounded;
   return tally;
 }
 

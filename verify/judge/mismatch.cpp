@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 
 #include "verify/judge/judge.hpp"
 
@@ -84,8 +85,8 @@ std::string describe_item(Format format, uint32_t code) {
 
 std::optional<Failure> describe_mismatch(const std::string& name, const Expectation& expected, const Tensor& got,
                                          std::span<const uint8_t> wrong) {
+  if (wrong.empty() || std::memchr(wrong.data(), 1, wrong.size()) == nullptr) return std::nullopt;
   const int64_t count = std::ranges::count(wrong, 1);
-  if (count == 0) return std::nullopt;
   Failure failure{expected.sums ? FailureKind::kBound : FailureKind::kExact,
                   fmt::format("{} of {} elements of {} are wrong", count, got.size(), name)};
   int listed = 0;

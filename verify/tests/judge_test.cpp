@@ -40,6 +40,22 @@ TEST(Judge, NanAndInfNeverSlipThrough) {
   EXPECT_EQ(judged(INFINITY, 0, -INFINITY), "exact");
 }
 
+TEST(Judge, FindsOneWrongElementAtAnyPlace) {
+  constexpr int64_t kCount = 300;
+  Sums sums{std::vector<double>(kCount, 256.9), std::vector<float>(kCount, 0.2F), {}};
+  sums.error[1] = 0;
+  const Expectation expected{.format = Format::kBf16, .shape = {kCount}, .sums = std::make_shared<Sums>(sums)};
+  const Sharpness counts = judge_output("c", expected, expected.nominal()).sharpness;
+  EXPECT_EQ(std::tuple(counts.exact, counts.bounded, counts.unchecked), std::tuple(1, kCount - 1, 0));
+  for (int64_t place = 0; place < kCount; ++place) {
+    Tensor output = expected.nominal();
+    output.set_value(place, 260);
+    const Failure failure = judge_output("c", expected, output).failure.value();
+    EXPECT_THAT(failure.summary, testing::StartsWith("1 of 300"));
+    EXPECT_THAT(failure.detail, testing::StartsWith("c[" + std::to_string(place) + "]"));
+  }
+}
+
 TEST(Judge, ABoundThatZerosWouldPassIsVoid) {
   EXPECT_EQ(judged(1, INFINITY, 5), "unchecked");
   EXPECT_EQ(judged(1, 2, 1), "unchecked");

@@ -5,6 +5,7 @@
 
 #include "reference/formats/layout.hpp"
 #include "reference/formats/mx.hpp"
+#include "reference/formats/runs.hpp"
 
 namespace ulpgate::formats {
 namespace {
@@ -108,6 +109,57 @@ TEST(Scale, EachRulePutsEveryBf16MaximumInItsRange) {
   EXPECT_EQ(choose_scale(kE2m1, ScaleRule::kCeil, 0), 0);
 }
 
+// Values, midpoints and their neighbours, with both signs: around each code, or around some of f32's.
+std::vector<double> hard_values(const ElementFormat& format) {
+  std::vector<double> sizes{kInf, NAN, 1e300, 1e-300, 0x1p-1074, 2 * largest(format)};
+  const uint32_t step = format.bits() == 32 ? 65537 : 1;
+  for (uint32_t count = 0; count <= format.largest_code() / step; ++count) {
+    for (const uint32_t code : {count * step, format.largest_code() - count}) {
+      const double value = decode(format, code);
+      const double tie = value + ulp(format, value) / 2;
+      sizes.insert(sizes.end(), {value, std::nextafter(tie, 0), tie, std::nextafter(tie, kInf)});
+    }
+  }
+  for (size_t i = sizes.size(); i-- > 0;) sizes.push_back(-sizes[i]);
+  return sizes;
+}
+
+TEST(Runs, AgreeWithTheRoundingsOfOneValue) {
+  for (const ElementFormat* format :
+       {&kE2m1, &kE2m3, &kE3m2, &kE4m3fn, &kE4m3fnuz, &kE5m2, &kE5m2fnuz, &kBf16, &kF32}) {
+    const std::vector<double> values = hard_values(*format);
+    std::vector<uint32_t> codes(values.size());
+    for (const bool saturate : {false, true}) {
+      encode_each(*format, values, codes.data(), saturate);
+      for (size_t i = 0; i < values.size(); ++i)
+        ASSERT_EQ(codes[i], encode(*format, values[i], Ties::kEven, saturate)) << format->name << " " << values[i];
+    }
+    if (format->specials != Specials::kIeee) continue;
+    std::vector<double> rounded = values;
+    round_each(*format, rounded);
+    for (size_t i = 0; i < values.size(); ++i) {
+      ASSERT_EQ(std::bit_cast<uint64_t>(rounded[i]), std::bit_cast<uint64_t>(round_to(*format, values[i])))
+          << format->name << " " << values[i];
+    }
+  }
+}
+
+TEST(Mx, Fp4CodesAreThoseOfEachValueAlone) {
+  for (const Ties ties : {Ties::kEven, Ties::kAway, Ties::kTowardZero}) {
+    for (const int exponent : {-127, -126, 0, 125}) {
+      for (int sixteenths = -127; sixteenths <= 127; ++sixteenths) {
+        const float value = std::ldexp(static_cast<float>(sixteenths) / 16, exponent);
+        const BlockValues values{std::ldexp(4.0F, exponent), value, std::nextafter(value, HUGE_VALF),
+                                 std::nextafter(value, -HUGE_VALF), -0x1p-149F};
+        const MxBlock block = quantize_block(values, kE2m1, ScaleRule::kFloor, ties);
+        ASSERT_EQ(block.scale, exponent + kScaleBias);
+        for (int i = 0; i < kBlockSize; ++i)
+          ASSERT_EQ(block.codes[i], encode(kE2m1, values[i] / power_of_two(exponent), ties)) << values[i];
+      }
+    }
+  }
+}
+
 TEST(Mx, PacksTheFirstElementLow) {
   std::array<uint8_t, 2> bytes{};
   pack_fp4(quantize_block({0.5, 6, -0.25, 2.5}, kE2m1, ScaleRule::kEven), bytes);
@@ -142,7 +194,7 @@ TEST(Layout, UnshuffleUndoesShuffleWhateverThePaddingHolds) {
     const bool is_moe = layout.kind == kScaleMoe || layout.kind == kWeightMoe;
     const bool is_weights = layout.kind == kWeight16x16 || layout.kind == kWeightMoe;
     layout.rows = is_moe || is_weights ? 32 * draw(4) : draw(300);
-    layout.columns = is_weights ? 64 * draw(3) : draw(20);
+    layout.columns = is_weights ? 64 * draw(3) : draw(20) + 250 * (draw(8) / 7);
     layout.experts = is_moe ? 1 + draw(3) : 1;
     layout.gate_up = is_moe && draw(2) == 1;
 
@@ -151,6 +203,8 @@ TEST(Layout, UnshuffleUndoesShuffleWhateverThePaddingHolds) {
     std::vector<uint8_t> shuffled(layout.shuffled_bytes(), 254);
     shuffle(layout, plain, shuffled);
     RC_ASSERT(std::ranges::count(shuffled, 254) == 0);  // every byte was written
+    for (int64_t i = 0; i < std::ssize(plain); ++i)
+      RC_ASSERT(shuffled[layout.offset(i / layout.columns, i % layout.columns)] == plain[i]);
     fill_padding(layout, shuffled, 255);
     RC_ASSERT(std::ranges::count(shuffled, 255) == std::ssize(shuffled) - std::ssize(plain));
     std::vector<uint8_t> back(plain.size());

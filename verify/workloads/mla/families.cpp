@@ -15,12 +15,11 @@ constexpr int64_t kRotary = kKeyWidth - kValueWidth;  // columns that are no val
 constexpr int64_t kLast = kKeyWidth - 1;
 constexpr ItemRange kScoreBlock{kValueWidth, kValueWidth + kBlockSize};
 
-void normal(RowSite site, Row& row) {
-  for (double& value : row) value = site.of_row.normal();
-}
+void normal(RowSite site, Row& row) { site.of_row.fill_normal(row); }
 
 void positive(RowSite site, Row& row) {
-  for (double& value : row) value = std::abs(site.of_row.normal());
+  normal(site, row);
+  for (double& value : row) value = std::abs(value);
 }
 
 void zeros(RowSite /*site*/, Row& /*row*/) {}
@@ -105,7 +104,9 @@ void scaled(RowSite site, Row& row) {
     const int64_t reach = site.is_fp8 ? 2 : 12;
     const int64_t of_column = kSign * site.of_case.at(block).between(-reach, reach) - (site.is_fp8 ? reach : 0);
     const double factor = formats::power_of_two(static_cast<int>(of_column - site.of_row.between(0, 2)));
-    for (int64_t i = 0; i < kBlockSize; ++i) row[block * kBlockSize + i] = factor * site.of_row.normal();
+    const std::span values = std::span(row).subspan(block * kBlockSize, kBlockSize);
+    site.of_row.fill_normal(values);
+    for (double& value : values) value *= factor;
   }
 }
 

@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "reference/mla/work_list.hpp"
+#include "verify/cases/families.hpp"
 #include "verify/cases/gaussian.hpp"
 #include "verify/workloads/mla/families.hpp"
 #include "verify/workloads/mla/fill.hpp"
@@ -30,8 +31,10 @@ class RowSink {
 
   void store(int64_t row, const Row& values) const {
     if (block_scales_ == nullptr) {
-      items_.format() == Format::kBf16 ? store_codes<formats::kBf16, uint16_t>(row, values)
-                                       : store_codes<formats::kE4m3fn, uint8_t>(row, values);
+      const double top = largest(*info(items_.format()).element);
+      Row scaled;
+      for (int64_t i = 0; i < kKeyWidth; ++i) scaled[i] = scaled_within(values[i], factor_, top);
+      items_.set_values(row * kKeyWidth, scaled);
       return;
     }
     for (int64_t block = 0; block < kBlocks; ++block) {
@@ -57,16 +60,6 @@ class RowSink {
   }
 
  private:
-  template <const formats::ElementFormat& kFormat, class Code>
-  void store_codes(int64_t row, const Row& values) const {
-    std::array<Code, kKeyWidth> codes{};
-    for (int64_t i = 0; i < kKeyWidth; ++i) {
-      codes[i] =
-          static_cast<Code>(encode(kFormat, factor_ * values[i], formats::Ties::kEven, std::isfinite(values[i])));
-    }
-    std::memcpy(bytes(row).data(), codes.data(), sizeof codes);
-  }
-
   std::span<uint8_t> bytes(int64_t row) const {
     const int64_t count = items_.columns() * info(items_.format()).item_bytes;
     return items_.bytes().subspan(row * count, count);
@@ -95,7 +88,7 @@ std::vector<Owner> slot_owners(const Batch& batch, int64_t slots) {
 }
 
 // What a family's name means for the LSEs of a merge.
-double draw_lse(const std::string& family, Random of_row, Random of_part, int64_t part) {
+double draw_lse(std::string_view family, Random of_row, Random of_part, int64_t part) {
   const double noise = of_part.normal();
   if (family == "flat" || family == "census") return 5;
   if (family == "offset") return of_row.pick({-3000.0, -120.0, 120.0, 3000.0}) + noise;
@@ -104,12 +97,21 @@ double draw_lse(const std::string& family, Random of_row, Random of_part, int64_
   return 7 + noise;
 }
 
-double draw_partial(const std::string& family, Random& random, int64_t part, int64_t column) {
-  if (family == "census" || family == "ramp") return column % 128 == part % 128 ? 1 : 0;
-  const double value = random.normal();
-  if (family == "scaled") return value * formats::power_of_two(static_cast<int>(column % 200) - 100);
-  if (family == "nonfinite" && random.one_in(1 << 14)) return HUGE_VAL;
-  return family == "positive" ? std::abs(value) : value;
+void draw_partial(std::string_view family, Random random, int64_t part, std::span<double, kValueWidth> values) {
+  if (family == "census" || family == "ramp") {
+    for (int64_t column = part % 128; column < kValueWidth; column += 128) values[column] = 1;
+  } else if (family == "nonfinite") {
+    for (double& value : values) {
+      value = random.normal();
+      if (random.one_in(1 << 14)) value = HUGE_VAL;
+    }
+  } else {
+    random.fill_normal(values);
+  }
+  for (int column = 0; family == "scaled" && column < kValueWidth; ++column)
+    values[column] *= formats::power_of_two(column % 200 - 100);
+  if (family == "positive")
+    std::ranges::transform(values, values.begin(), [](double value) { return std::abs(value); });
 }
 
 }  // namespace
@@ -179,9 +181,9 @@ void fill_partials(Tensors& inputs, const Params& params, const std::string& fam
       const bool is_empty = random.one_in(8) || part < leading_empty;
       const int64_t at = parts[part] * heads + row % heads;
       lses.set_value(at, is_empty ? -HUGE_VAL : draw_lse(family, of_row, random.at(0), part));
-      for (int64_t i = 0; i < kValueWidth; ++i) {
-        outs.set_value(at * kValueWidth + i, is_empty ? 0 : draw_partial(family, random, part, i));
-      }
+      std::array<double, kValueWidth> values{};
+      if (!is_empty) draw_partial(family, random, part, values);
+      outs.set_values(at * kValueWidth, values);
     }
   }
 }

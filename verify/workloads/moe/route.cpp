@@ -10,7 +10,7 @@
 namespace ulpgate {
 namespace {
 
-double draw_logit(const std::string& family, Random of_token, Random random, int64_t experts) {
+double draw_logit(std::string_view family, Random of_token, Random random, int64_t experts) {
   const double normal = random.normal();
   if (family == "ties") return static_cast<double>(random.between(-2, 2)) / 2;
   if (family == "close")
@@ -27,9 +27,11 @@ double draw_logit(const std::string& family, Random of_token, Random random, int
 void fill_route(Tensors& inputs, const Params& params, const std::string& family, uint64_t seed) {
   const int64_t experts = params.integer("experts");
   Tensor& logits = inputs.at("logits");
-  for (int64_t i = 0; i < logits.size(); ++i) {
-    const Random of_token = Random(seed).at(0).at(i / experts);
-    logits.set_value(i, draw_logit(family, of_token, of_token.at(i % experts), experts));
+  std::vector<double> row(experts);
+  for (int64_t token = 0; token < logits.rows(); ++token) {
+    const Random of_token = Random(seed).at(0).at(token);
+    for (int64_t i = 0; i < experts; ++i) row[i] = draw_logit(family, of_token, of_token.at(i), experts);
+    logits.set_values(token * experts, row);
   }
   if (!inputs.contains("bias")) return;
   Random random = Random(seed).at(1);
