@@ -14,7 +14,7 @@ void settle(Case& subject);
 
 // Case number `index` of a campaign. It depends on nothing but these arguments, so shards and reruns agree.
 // `size` multiplies the bytes and the arithmetic that a case may cost.
-// Gives nothing if the kernel's domain seems to hold no legal case. Call it from one thread only.
+// Gives nothing if the kernel's domain seems to hold no legal case.
 std::optional<Case> generate_case(const Kernel& kernel, uint64_t seed, int64_t index, double size = 1);
 
 // The cases of a suite that a kernel does not take, moved into its domain: to its own choices, and up to its multiples.

@@ -23,7 +23,7 @@ using Lock = std::unique_lock<std::mutex>;
 
 // Verdicts that may wait behind one slow model. They hold no tensors.
 constexpr size_t kMostUncommitted = 4096;
-// Cases that hold tensors.
+// Cases that are drawn and not yet judged.
 constexpr int kLiveCasesPerThread = 8;
 constexpr double kLiveBytesPerThread = 256 << 20;
 // Calls this slow may have hung, so the next case waits for their verdict.
@@ -68,6 +68,7 @@ struct Job {
   std::unique_ptr<Trial> trial{};
   std::function<Verdict()> judge{};
   std::exception_ptr error{};
+  bool is_drawn = false;
   bool is_done = false;
 };
 
@@ -140,8 +141,10 @@ class Pipeline {
       call(lock, *ready_.extract(ready_.begin()).mapped(), *device);
     } else if (helps && !called_.empty()) {
       judge(lock, *called_.extract(called_.begin()).mapped());
+    } else if (helps && can_model()) {
+      model(lock);
     } else if (helps && can_draw()) {
-      draw_and_model(lock);
+      draw(lock);
     } else {
       return false;
     }
@@ -151,7 +154,7 @@ class Pipeline {
 
   void wake_others() {
     for_feeders_.notify_all();
-    if (!called_.empty() || can_draw()) for_helpers_.notify_one();
+    if (!called_.empty() || can_model() || can_draw()) for_helpers_.notify_one();
   }
 
   // When time is up, what has been called is still judged, and so is all that comes before it.
@@ -166,8 +169,15 @@ class Pipeline {
   }
 
   bool can_draw() const {
-    return !is_drawing_ && drawn_ < end_ && window_.size() < kMostUncommitted && live_bytes_ <= most_live_bytes_ &&
-           live_cases_ < kLiveCasesPerThread * thread_count() && std::ranges::any_of(strands_, has_cases);
+    return drawn_ < end_ && window_.size() < kMostUncommitted && live_cases_ < kLiveCasesPerThread * thread_count() &&
+           std::ranges::any_of(strands_, has_cases);
+  }
+
+  Job& next_to_model() { return window_[window_.size() - (drawn_ - modelled_)]; }
+
+  // Cases get their memory in order. Otherwise later ones could hold all of it while they wait for an earlier one.
+  bool can_model() {
+    return modelled_ < std::min(drawn_, end_) && next_to_model().is_drawn && live_bytes_ <= most_live_bytes_;
   }
 
   // What follows a failure waits for it, since it may end its strand.
@@ -198,28 +208,34 @@ class Pipeline {
     return window_.emplace_back(Job{drawn_++, {strand, index}});
   }
 
-  Case draw(const Kernel& kernel, int64_t index) const {
+  Case case_at(const Kernel& kernel, int64_t index) const {
     std::optional<Case> drawn = generate_case(kernel, options_.seed, index, options_.size);
     if (drawn) return std::move(*drawn);
     throw InputError("kernel " + quote(kernel.name) + ": found no legal case in its domain " +
                      quote(kernel.domain.text()));
   }
 
-  void draw_and_model(Lock& lock) {
+  void draw(Lock& lock) {
     Job& job = add_job();
     const Kernel& kernel = *strands_[job.checked.strand].kernel;
-    Case& subject = job.checked.subject;
-    is_drawing_ = true;
+    wake_others();
     unlocked(lock, job, [&] {
-      subject = draw(kernel, job.checked.index);
-      job.bytes = subject.memory_bytes(2);
+      job.checked.subject = case_at(kernel, job.checked.index);
+      job.bytes = job.checked.subject.memory_bytes(2);
     });
-    is_drawing_ = false;
+    job.is_drawn = true;
+  }
+
+  void model(Lock& lock) {
+    Job& job = next_to_model();
+    const Kernel& kernel = *strands_[job.checked.strand].kernel;
+    ++modelled_;
+    ++holding_cases_;
     live_bytes_ += job.bytes;
     wake_others();
     unlocked(lock, job, [&] {
       const SerialScope serial(is_small(job));
-      job.trial = std::make_unique<Trial>(subject, session_.profile(kernel));
+      job.trial = std::make_unique<Trial>(job.checked.subject, session_.profile(kernel));
     });
     ready_.emplace(job.number, &job);
   }
@@ -250,8 +266,9 @@ class Pipeline {
       job.trial.reset();
     });
     if (job.checked.verdict.failure || job.error) failures_.insert(job.number);
-    // Rounding must not leave a trace that would stop all drawing.
-    live_bytes_ = --live_cases_ == 0 ? 0 : live_bytes_ - job.bytes;
+    --live_cases_;
+    // Rounding must not leave a trace that would stop all models.
+    live_bytes_ = --holding_cases_ == 0 ? 0 : live_bytes_ - job.bytes;
     job.is_done = true;
   }
 
@@ -291,13 +308,14 @@ class Pipeline {
   std::map<int64_t, Job*> ready_;
   std::map<int64_t, Job*> called_;
   std::set<int64_t> failures_;
-  // Job numbers: the next, one past the last that was called, and one past the last that will be.
+  // Job numbers: the next to draw and to model, one past the last that was called, and one past the last that will be.
   int64_t drawn_ = 0;
+  int64_t modelled_ = 0;
   int64_t called_end_ = 0;
   int64_t end_ = std::numeric_limits<int64_t>::max();
   int live_cases_ = 0;
+  int holding_cases_ = 0;  // those of them that count in live_bytes_
   double live_bytes_ = 0;
-  bool is_drawing_ = false;
   bool is_closed_ = false;
   std::set<std::string> refusals_;
   std::vector<std::jthread> threads_;

@@ -1,7 +1,6 @@
 // Runs a campaign's cases on all cores and devices, and hands the verdicts back in an order that depends on neither.
 //
-//   draw (one thread at a time) -> model (any thread) -> call (a thread with a device) -> judge (any) -> commit
-//   (caller)
+//   draw (any thread) -> model (any) -> call (a thread with a device) -> judge (any) -> commit (the caller)
 #pragma once
 
 #include <cstdint>

@@ -1,3 +1,4 @@
+#include <future>
 #include <set>
 
 #include "fuzz/generator.hpp"
@@ -31,6 +32,19 @@ TEST(Generator, ACaseDependsOnlyOnSeedAndIndex) {
   EXPECT_EQ(generate_case(kernel, 5, 9)->line(), generate_case(kernel, 5, 9)->line());
   EXPECT_NE(generate_case(kernel, 5, 9)->line(), generate_case(kernel, 6, 9)->line());
   EXPECT_NE(generate_case(kernel, 5, 9)->line(), generate_case(kernel, 5, 10)->line());
+}
+
+TEST(Generator, ThreadsDrawTheSameCasesAtOnce) {
+  const Kernel kernel = declare("gemm", "");
+  const auto draw = [&] {
+    std::string lines;
+    for (int64_t index = 0; index < 200; ++index) lines += generate_case(kernel, 3, index).value().line() + "\n";
+    return lines;
+  };
+  const std::string alone = draw();
+  std::future<std::string> other = std::async(std::launch::async, draw);
+  EXPECT_EQ(draw(), alone);
+  EXPECT_EQ(other.get(), alone);
 }
 
 TEST(Generator, EveryOperatorsCasesCanBeFilledAndModelled) {
