@@ -2,7 +2,6 @@
 
 #define XXH_INLINE_ALL
 #include <fmt/core.h>
-#include <malloc.h>
 #include <xxhash.h>
 
 #include <algorithm>
@@ -148,10 +147,7 @@ class Campaign {
     } else if (session_.is_verbose()) {
       session_.console().show({kStage, kernel.name, line, verdict});
     }
-    if (seconds_of_run() >= next_log_seconds_) {
-      write_progress();
-      if (seconds_of_run() > kMostLogSeconds) malloc_trim(0);  // or the heap keeps the size of the largest case
-    }
+    if (seconds_of_run() >= next_log_seconds_) write_progress();
     show_progress();
     if (is_interrupted()) return Next::kEndAll;
     return session_.is_retired(kernel) ? Next::kEndStrand : Next::kGoOn;

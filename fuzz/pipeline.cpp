@@ -1,5 +1,7 @@
 #include "fuzz/pipeline.hpp"
 
+#include <malloc.h>
+
 #include <algorithm>
 #include <chrono>
 #include <condition_variable>
@@ -28,6 +30,8 @@ constexpr int kLiveCasesPerThread = 8;
 constexpr double kLiveBytesPerThread = 256 << 20;
 // Calls this slow may have hung, so the next case waits for their verdict.
 constexpr auto kSlowCalls = std::chrono::seconds(1);
+// How long the memory of a rare large case is kept. Taking it anew for each case would be slow.
+constexpr auto kMemoryKept = std::chrono::seconds(10);
 // With fewer helpers than this, the threads that feed devices also run models.
 constexpr int kEnoughHelpers = 3;
 
@@ -240,16 +244,26 @@ class Pipeline {
     ready_.emplace(job.number, &job);
   }
 
+  bool take_turn_to_release(const Device& device, Clock::time_point now) {
+    Clock::time_point& last = released_.try_emplace(&device, now).first->second;
+    if (now - last < kMemoryKept) return false;
+    last = now;
+    return true;
+  }
+
   void call(Lock& lock, Job& job, Device& device) {
     Checked& checked = job.checked;
     const Clock::time_point start = Clock::now();
     called_end_ = std::max(called_end_, job.number + 1);
     if (!is_ended_[checked.strand]) {
       const Kernel& kernel = *strands_[checked.strand].kernel;
+      CheckOptions options = check_options_;
+      options.releases_memory = take_turn_to_release(device, start);
       unlocked(lock, job, [&] {
+        if (options.releases_memory && &device == &session_.device()) malloc_trim(0);  // this process's share
         const SerialScope serial(is_small(job));
         device.take_reached();  // of earlier checks
-        job.judge = begin_check(device, kernel, *job.trial, checked.subject.config, check_options_);
+        job.judge = begin_check(device, kernel, *job.trial, checked.subject.config, options);
         checked.device = device.name();
         checked.warnings = device.take_warnings();
         checked.reached = device.take_reached();
@@ -317,6 +331,7 @@ class Pipeline {
   int holding_cases_ = 0;  // those of them that count in live_bytes_
   double live_bytes_ = 0;
   bool is_closed_ = false;
+  std::map<const Device*, Clock::time_point> released_;
   std::set<std::string> refusals_;
   std::vector<std::jthread> threads_;
 };

@@ -96,7 +96,8 @@ std::variant<Staging, Verdict> Staging::begin(Device& device, const Kernel& kern
   const double timeout = timeout_seconds(kernel, trial.subject, options);
   const protocol::Problem problem{
       kernel.index, kernel.config_index(config), {params.begin(), params.end()}, MemoryPlan::describe(specs)};
-  const Reply planned = device.ask({.verb = Verb::kPlan, .problem = problem}, timeout);
+  const Reply planned =
+      device.ask({.verb = Verb::kPlan, .problem = problem, .releases_memory = options.releases_memory}, timeout);
   if (planned.status != Status::kOk) return verdict_of(planned);
 
   const double scratch_bytes = static_cast<double>(copies) *

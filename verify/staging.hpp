@@ -17,6 +17,7 @@ struct CheckOptions {
   Allocation allocation = Allocation::kGuarded;
   bool diagnose = true;
   protocol::Simulation simulation{};  // but for its schedule, which follows the case
+  bool releases_memory = false;       // the worker first gives back what it has kept from earlier cases
 };
 
 // A kernel on a case that is planned and placed in the worker. Only one is current on a device at a time.

@@ -1,5 +1,7 @@
 #include "verify/checker.hpp"
 
+#include <sys/mman.h>
+
 #include "verify/session.hpp"
 #include "verify/tests/planted.hpp"
 
@@ -56,6 +58,21 @@ TEST_F(Checker, StateBetweenCallsIsCaught) {
   EXPECT_THAT(failure_of("caches_by_address"), HasSubstr("on call 3, with new values"));
   EXPECT_THAT(failure_of("keeps_first_address"), HasSubstr("on call 4, at new addresses"));
   EXPECT_THAT(failure_of("wavers", "gemm m=1 n=16 k=64 values=zeros"), HasSubstr("nondeterministic: on call 2"));
+}
+
+TEST_F(Checker, AWorkerGivesBackALargeCasesMemoryAndChecksAsBefore) {
+  if (madvise(device.image(1).data(), 1, MADV_REMOVE) != 0) GTEST_SKIP() << "this system cannot free shared pages";
+  const auto holds_far_page = [&] { return std::ranges::max(device.image(1 << 20).last(4096)) != 0; };
+  EXPECT_EQ(failure_of("shuffles", "shuffle rows=8192 cols=256"), "(none)");
+  EXPECT_EQ(failure_of("host_gemm"), "(none)");
+  EXPECT_TRUE(holds_far_page());
+  const CheckOptions releasing{.releases_memory = true};
+  EXPECT_EQ(failure_of("host_gemm", "gemm m=3 n=48 k=320", releasing), "(none)");
+  EXPECT_FALSE(holds_far_page());
+
+  EXPECT_EQ(failure_of("repacks", "gemm m=3 n=48 k=320 others=2", releasing), "(none)");
+  EXPECT_THAT(failure_of("fails_when_its_state_is_2", "gemm m=3 n=48 k=320", releasing), HasSubstr("on call 3"));
+  EXPECT_THAT(failure_of("writes_past_output", "gemm m=3 n=48 k=320", releasing), HasSubstr("guard: on call 2"));
 }
 
 TEST_F(Checker, ADeadWorkerIsAVerdictAndIsReplaced) {

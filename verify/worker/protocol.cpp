@@ -28,8 +28,8 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Finding, kind, text, is_warning)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Traffic, loaded_bytes, stored_bytes)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Work, counts, buffers, reached)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CallRequest, copy, is_replay)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Request, verb, backend, simulator, device_index, libraries, problem, placement,
-                                   warm_up_seconds, floor_bytes, simulation, calls, serial)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Request, verb, backend, simulator, device_index, libraries, problem, releases_memory,
+                                   placement, warm_up_seconds, floor_bytes, simulation, calls, serial)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Reply, status, message, device, kernels, workspace_bytes, prepared_bytes,
                                    state_bytes, kernel_us, floor_us, findings, work, serial)
 

@@ -144,6 +144,7 @@ struct Request {
   int device_index = 0;
   std::vector<std::string> libraries{};
   Problem problem{};
+  bool releases_memory = false;  // before planning; the image then holds nothing
   Placement placement{};
   double warm_up_seconds = 0;
   uint64_t floor_bytes = 0;

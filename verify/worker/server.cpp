@@ -1,5 +1,7 @@
 #include "verify/worker/server.hpp"
 
+#include <malloc.h>
+
 #include <algorithm>
 #include <cstring>
 #include <utility>
@@ -33,6 +35,7 @@ Reply Server::serve(protocol::Request request) {
       return open(request);
     case Verb::kPlan:
       rotation_ = {};
+      if (request.releases_memory) release_memory();
       current_.problem = std::move(request.problem);
       return plan();
     case Verb::kPlace:
@@ -79,6 +82,18 @@ Reply Server::plan() const {
   }
   return {
       .workspace_bytes = plan.workspace_bytes, .prepared_bytes = plan.prepared_bytes, .state_bytes = plan.state_bytes};
+}
+
+// The arena, the image and the heap each keep the size of the largest case so far.
+void Server::release_memory() {
+  current_.graph = nullptr;
+  current_.allocations.clear();
+  current_.arena_bytes = 0;
+  // Unlocked first, or the GPU would go on using pages that are no longer the file's.
+  locked_pages_ = nullptr;
+  locked_bytes_ = 0;
+  mapping_.discard_pages();
+  malloc_trim(0);
 }
 
 // No copy may lie partly in locked pages, so either all of an image is locked or none.

@@ -40,6 +40,7 @@ class Server {
 
   protocol::Reply open(const protocol::Request& request);
   protocol::Reply plan() const;
+  void release_memory();
   void map_image();
   void place();
   void set_aside(const protocol::CallRequest& call);

@@ -28,6 +28,11 @@ class SharedImage {
     return mapped_.first(bytes);
   }
 
+  // Frees the mapped part of the file in every process; it then reads as zeros. A system that refuses only keeps it.
+  void discard_pages() {
+    if (!mapped_.empty()) madvise(mapped_.data(), mapped_.size(), MADV_REMOVE);
+  }
+
  private:
   void unmap() {
     if (!mapped_.empty()) munmap(mapped_.data(), mapped_.size());
