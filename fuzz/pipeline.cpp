@@ -173,7 +173,8 @@ class Pipeline {
   }
 
   bool can_draw() const {
-    return drawn_ < end_ && window_.size() < kMostUncommitted && live_cases_ < kLiveCasesPerThread * thread_count() &&
+    return drawn_ < end_ && window_.size() < kMostUncommitted &&
+           live_cases_ + drawn_ - modelled_ < int64_t{kLiveCasesPerThread} * thread_count() &&
            std::ranges::any_of(strands_, has_cases);
   }
 
@@ -208,7 +209,6 @@ class Pipeline {
     while (!has_cases(strands_[turn_ % strands_.size()])) ++turn_;
     const size_t strand = turn_++ % strands_.size();
     const int64_t index = std::exchange(strands_[strand].first, strands_[strand].first + strands_[strand].step);
-    ++live_cases_;
     return window_.emplace_back(Job{drawn_++, {strand, index}});
   }
 
@@ -234,7 +234,7 @@ class Pipeline {
     Job& job = next_to_model();
     const Kernel& kernel = *strands_[job.checked.strand].kernel;
     ++modelled_;
-    ++holding_cases_;
+    ++live_cases_;
     live_bytes_ += job.bytes;
     wake_others();
     unlocked(lock, job, [&] {
@@ -280,9 +280,8 @@ class Pipeline {
       job.trial.reset();
     });
     if (job.checked.verdict.failure || job.error) failures_.insert(job.number);
-    --live_cases_;
     // Rounding must not leave a trace that would stop all models.
-    live_bytes_ = --holding_cases_ == 0 ? 0 : live_bytes_ - job.bytes;
+    live_bytes_ = --live_cases_ == 0 ? 0 : live_bytes_ - job.bytes;
     job.is_done = true;
   }
 
@@ -327,8 +326,7 @@ class Pipeline {
   int64_t modelled_ = 0;
   int64_t called_end_ = 0;
   int64_t end_ = std::numeric_limits<int64_t>::max();
-  int live_cases_ = 0;
-  int holding_cases_ = 0;  // those of them that count in live_bytes_
+  int live_cases_ = 0;  // from their model to their verdict
   double live_bytes_ = 0;
   bool is_closed_ = false;
   std::map<const Device*, Clock::time_point> released_;

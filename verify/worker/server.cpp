@@ -86,9 +86,7 @@ Reply Server::plan() const {
 
 // The arena, the image and the heap each keep the size of the largest case so far.
 void Server::release_memory() {
-  current_.graph = nullptr;
-  current_.allocations.clear();
-  current_.arena_bytes = 0;
+  current_ = {};
   // Unlocked first, or the GPU would go on using pages that are no longer the file's.
   locked_pages_ = nullptr;
   locked_bytes_ = 0;
