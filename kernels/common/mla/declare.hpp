@@ -7,7 +7,7 @@
 
 #include "kernels/common/catalogue.hpp"
 #include "kernels/common/from_call.hpp"
-#include "kernels/common/mla/partials.hpp"
+#include "kernels/common/mla/merge.hpp"
 #include "kernels/common/mla/planner.hpp"
 
 namespace ulpgate::kernels::mla {

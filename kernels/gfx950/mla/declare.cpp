@@ -1,6 +1,7 @@
 #include "kernels/common/mla/declare.hpp"
 #include "kernels/common/from_call.hpp"
 #include "kernels/gfx950/mla/launch.hpp"
+#include "kernels/gfx950/mla/partials.hpp"
 #include "kernels/gfx950/mla/planner.hpp"
 
 namespace ulpgate::kernels {

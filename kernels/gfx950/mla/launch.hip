@@ -5,6 +5,7 @@
 
 #include "kernels/gfx950/chip.hpp"
 #include "kernels/gfx950/mla/launch.hpp"
+#include "kernels/gfx950/mla/merge.hpp"
 #include "kernels/gfx950/mla/rows.hpp"
 
 namespace ulpgate::kernels::gfx950 {

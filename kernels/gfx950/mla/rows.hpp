@@ -5,8 +5,8 @@
 // share rows divide the scores by tokens, and then by dimensions; they divide the values by dimensions.
 #pragma once
 
-#include "kernels/common/mla/partials.hpp"
 #include "kernels/gfx950/mla/fetch.hpp"
+#include "kernels/gfx950/mla/partials.hpp"
 
 namespace ulpgate::kernels::gfx950::attention {
 

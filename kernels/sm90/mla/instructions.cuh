@@ -77,6 +77,7 @@ ULPGATE_DEVICE void release(Barrier barrier, u32 arrivals) {
 template <int kBytes = 16>
 ULPGATE_DEVICE uint4 read_shared(u32 at) {
   uint4 r{};
+  if (kBytes == 1) asm volatile("ld.shared.u8 %0, [%1];" : "=r"(r.x) : "r"(at) : "memory");
   if (kBytes == 4) asm volatile("ld.shared.b32 %0, [%1];" : "=r"(r.x) : "r"(at) : "memory");
   if (kBytes == 8) asm volatile("ld.shared.v2.b32 {%0, %1}, [%2];" : "=r"(r.x), "=r"(r.y) : "r"(at) : "memory");
   if (kBytes == 16)
@@ -94,7 +95,16 @@ ULPGATE_DEVICE void write_shared(u32 at, uint4 x) {
   asm volatile("st.shared.v4.b32 [%0], {%1, %2, %3, %4};" ::"r"(at), ULPGATE_WORDS_IN(x) : "memory");
 }
 
-// Four 8 by 8 matrices of 16-bit items, transposed. Lane i gives the address of row i.
+// Four 8 by 8 matrices of 16-bit items. Lane i gives the address of row i.
+ULPGATE_DEVICE uint4 read_matrices(u32 at) {
+  uint4 r;
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+               : ULPGATE_WORDS_OUT(r)
+               : "r"(at)
+               : "memory");
+  return r;
+}
+
 ULPGATE_DEVICE uint4 read_transposed(u32 at) {
   uint4 r;
   asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
@@ -164,6 +174,16 @@ ULPGATE_DEVICE void copy_async(u32 to, const void* from) {
   if (kBytes == 16) asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(to), "l"(from) : "memory");
 }
 
+// Reads only the first `bytes` of the word.
+ULPGATE_DEVICE void copy_word_async(u32 to, const void* from, u32 bytes) {
+  asm volatile("cp.async.ca.shared.global [%0], [%1], 4, %2;" ::"r"(to), "l"(from), "r"(bytes) : "memory");
+}
+
+ULPGATE_DEVICE void end_group_of_copies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
+template <int kPending>
+ULPGATE_DEVICE void wait_for_groups_of_copies() {
+  asm volatile("cp.async.wait_group %0;" ::"n"(kPending) : "memory");
+}
 ULPGATE_DEVICE void wait_for_copies() { asm volatile("cp.async.wait_all;" ::: "memory"); }
 
 // One of the barrier's arrivals, once all of this thread's copy_async have landed.

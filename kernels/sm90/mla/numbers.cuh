@@ -54,20 +54,62 @@ struct Normalizer {
 
 ULPGATE_DEVICE float log_sum_exp(float reference, float weight_sum) { return (reference + log2f(weight_sum)) * kLn2; }
 
-// A row of q, spread over a warp, from bf16 to f16 with its largest value moved to 2^14: exact for every value within
-// 2^31 of that one. Returns what undoes the move.
+// A split's sums travel as f16. This is the bits of the power of two that brings the largest of a quad's 64 to between
+// 1 and 2. `sum(i)` is one of the lane's 16.
+template <class Sum>
+ULPGATE_DEVICE u32 unit_for_f16(Sum sum) {
+  float tops[2] = {0x1p-126F, 0x1p-126F};
+  ULPGATE_UNROLL for (int i = 0; i < 16; ++i) tops[i / 8] = fmaxf(tops[i / 8], fabsf(sum(i)));
+  float top = fmaxf(tops[0], tops[1]);
+  top = fmaxf(top, lane_xor(top, 1));
+  top = fmaxf(top, lane_xor(top, 2));
+  return min(bits(top) + 0x2000, 253U << 23) & 0x7F800000;  // with the carry, nothing rounds up to 2
+}
+
+// Eight of those sums.
+template <class Sum>
+ULPGATE_DEVICE uint4 in_f16_units(u32 unit, Sum sum) {
+  const float scale = real((254U << 23) - unit);
+  const auto pair = [&](int i) { return to_f16x2(sum(i) * scale, sum(i + 1) * scale); };
+  return {pair(0), pair(2), pair(4), pair(6)};
+}
+
+// Takes a row of q from bf16 to f16, with its largest value moved to 2^14: exact for every value within 2^31 of that.
+class Narrowing {
+ public:
+  ULPGATE_DEVICE void take(u32 pair) { tops_ = absmax2(tops_, pair); }
+
+  // After kLanes neighbours have taken the whole row between them.
+  template <int kLanes>
+  ULPGATE_DEVICE void share() {
+    tops_ = absmax2(splat_low(tops_), splat_high(tops_)) & both_halves(0x7F80);
+    if constexpr (kLanes == 32) {
+      tops_ = __reduce_max_sync(kAllLanes, tops_);
+    } else {
+      ULPGATE_UNROLL for (int mask = 1; mask < kLanes; mask *= 2) {
+        tops_ = max(tops_, __shfl_xor_sync(kAllLanes, tops_, mask));
+      }
+    }
+  }
+
+  ULPGATE_DEVICE u32 operator()(u32 pair) const {
+    pair = mul2(pair, both_halves(268 << 7) - tops_);
+    return to_f16x2(low_value(pair), high_value(pair));
+  }
+  ULPGATE_DEVICE float undo() const { return real((tops_ << 16) - (14 << 23)); }
+
+ private:
+  u32 tops_ = both_halves(15 << 7);
+};
+
+// The same for a row that is spread over a warp. Returns what undoes the move.
 template <int kVectors>
 ULPGATE_DEVICE float narrow_query(uint4 (&x)[kVectors]) {
-  u32 tops = both_halves(15 << 7);
-  ULPGATE_UNROLL for (const uint4& v : x) tops = absmax2(tops, absmax8(v));
-  const u32 exponent = __reduce_max_sync(kAllLanes, absmax2(splat_low(tops), splat_high(tops)) >> 7 & 0xFF);
-  const u32 scale = splat_low((268 - exponent) << 7);
-  const auto narrow = [&](u32 pair) {
-    pair = mul2(pair, scale);
-    return to_f16x2(low_value(pair), high_value(pair));
-  };
+  Narrowing narrow;
+  ULPGATE_UNROLL for (const uint4& v : x) narrow.take(absmax8(v));
+  narrow.share<32>();
   ULPGATE_UNROLL for (uint4& v : x) v = {narrow(v.x), narrow(v.y), narrow(v.z), narrow(v.w)};
-  return real((exponent - 14) << 23);
+  return narrow.undo();
 }
 
 // Eight values in the order that widen_e2m1 gives them.

@@ -2,7 +2,6 @@
 
 #include <array>
 
-#include "kernels/common/mla/partials.hpp"
 #include "kernels/common/tuning/dispatch.hpp"
 
 namespace ulpgate::kernels::sm90 {
@@ -15,7 +14,7 @@ bool wide_pays(const mla::DecodeArguments& arguments) {
     double wide;
   };
   constexpr std::array<Picoseconds, 3> kByFormat{{{200, 260}, {115, 270}, {155, 310}}};
-  constexpr double kWideStartPicoseconds = 20e6;
+  constexpr double kWideStartPicoseconds = 11e6;
 
   const int64_t rows = int64_t{arguments.q_len} * arguments.heads;
   const Picoseconds& cost = kByFormat.at(static_cast<size_t>(arguments.format));
@@ -38,7 +37,7 @@ MlaPlan plan_mla(const mla::DecodeArguments& arguments, std::optional<mla::Confi
   const bool is_wide = chosen.group_rows == kMlaWideRows;
   MlaPlan plan{mla::plan_schedule(arguments, {sm_count, chosen.group_rows, is_wide ? 4 : 2}, chosen.schedule)};
   if (is_wide) {
-    plan.workspace_bytes = mla::Partials::bytes(plan.schedule);
+    plan.workspace_bytes = plan.schedule.may_split() ? plan.schedule.blocks() * kHandoverBytesPerBlock : 0;
   } else {
     // A bf16 tile is twice as large as any other. Blocks of a team await the same tiles, so each must look further
     // ahead.

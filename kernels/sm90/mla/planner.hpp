@@ -13,6 +13,7 @@ namespace ulpgate::kernels::sm90 {
 inline constexpr int kMlaNarrowRows = 16;
 inline constexpr int kMlaWideRows = 64;
 inline constexpr size_t kMailBytesPerBlock = 36868;
+inline constexpr size_t kHandoverBytesPerBlock = 139520;
 
 const std::vector<mla::Config>& mla_configs();
 

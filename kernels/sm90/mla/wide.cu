@@ -4,37 +4,43 @@
 
 #include "kernels/sm90/mla/launch.hpp"
 #include "kernels/sm90/mla/wide/load.cuh"
+#include "kernels/sm90/mla/wide/merge.cuh"
 #include "kernels/sm90/mla/wide/score.cuh"
 #include "kernels/sm90/mla/wide/value.cuh"
 
 namespace ulpgate::kernels::sm90 {
 namespace attention::wide {
 
-static_assert(sizeof(Shared) <= 227 * 1024);
-
 template <KvFormat kFormat>
 __global__ __launch_bounds__(kThreads, 1) void wide_decode(const __grid_constant__ DecodeProblem p) {
+  using Memory = Shared<kFormat>;
+  static_assert(sizeof(Memory) <= 227 * 1024);
   extern __shared__ __align__(1024) u8 memory[];
   const int thread = static_cast<int>(threadIdx.x);
   const int role = __shfl_sync(kAllLanes, thread >> 7, 0);
-  const Context c{p, *reinterpret_cast<Shared*>(memory), Seat(p.schedule, blockIdx.x), thread & 127};
-  if (role == 3 && c.thread < kStages) {
+  const Context<kFormat> c{p, *reinterpret_cast<Memory*>(memory), Seat(p.schedule, blockIdx.x), thread & 127};
+  if (role == 3 && c.thread < Memory::kStages) {
     c.loaded()[c.thread].init(128);
     c.weighted()[c.thread].init(128);
     c.emptied()[c.thread].init(256);
   }
+  if (role == 2 && c.thread < 4 * Memory::kRawSlots) {
+    c.landed()[c.thread].init(8);
+    publish_to_matrix_units();  // and to the copy engine
+  }
+  if (thread == 0) c.shared.cache_scale = tensor_scale<kFormat>(p);
   find_stretch(p, c.seat, thread, kThreads, c.shared.stretch, EagerLoad{});
   __syncthreads();
-  if (thread == kThreads - 1 && p.schedule.may_split()) Partials(p).last_items()[blockIdx.x] = c.shared.stretch.last;
+  if (thread == kThreads - 1 && p.schedule.may_split()) handover_of(p, blockIdx.x).last = c.shared.stretch.last;
 
   if (role == 0) {
-    set_registers<104, kLaunchRegisters>();
+    set_registers<kBudget<kFormat>.load_registers(), kLaunchRegisters>();
     Loader<kFormat>(c).run();
   } else if (role == 1) {
-    set_registers<72, kLaunchRegisters>();
+    set_registers<kBudget<kFormat>.score_registers(), kLaunchRegisters>();
     Scorer<kFormat>(c).run();
   } else {
-    set_registers<168, kLaunchRegisters>();
+    set_registers<kValueRegisters, kLaunchRegisters>();
     run_values<kFormat>(c, role - 2);
   }
 }
@@ -44,14 +50,23 @@ __global__ __launch_bounds__(kThreads, 1) void wide_decode(const __grid_constant
 int launch_mla_wide(const mla::DecodeArguments& arguments, const MlaPlan& plan, void* stream) {
   using namespace attention::wide;
   using enum mla::KvFormat;
-  const auto kernel =
-      std::array{wide_decode<kBf16>, wide_decode<kFp8>, wide_decode<kMxfp4>}.at(static_cast<size_t>(arguments.format));
+  const auto format = static_cast<size_t>(arguments.format);
+  const auto kernel = std::array{wide_decode<kBf16>, wide_decode<kFp8>, wide_decode<kMxfp4>}.at(format);
+  const int bytes =
+      std::to_array<int>({sizeof(Shared<kBf16>), sizeof(Shared<kFp8>), sizeof(Shared<kMxfp4>)}).at(format);
   const mla::DecodeProblem p{arguments, plan.schedule};
-  cudaError_t status = cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, sizeof(Shared));
+  cudaError_t status = cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, bytes);
   if (status != cudaSuccess) return status;
-  kernel<<<plan.schedule.blocks(), kThreads, sizeof(Shared), static_cast<cudaStream_t>(stream)>>>(p);
+  kernel<<<plan.schedule.blocks(), kThreads, bytes, static_cast<cudaStream_t>(stream)>>>(p);
   status = cudaGetLastError();
-  return status != cudaSuccess ? status : mla::launch_merge_partials(p, stream);
+  if (status != cudaSuccess || !p.schedule.may_split()) return status;
+
+  // With few sequences, few blocks have work, and each of those has many splits.
+  const bool has_many_splits = p.schedule.teams > 2 * int64_t{p.batch};
+  const dim3 grid(plan.schedule.blocks(), kMergeTasks / kMergeWarps / (has_many_splits ? 1 : 2));
+  const auto merge = has_many_splits ? merge_splits<8> : merge_splits<3>;
+  merge<<<grid, dim3(32, kMergeWarps), 0, static_cast<cudaStream_t>(stream)>>>(p);
+  return cudaGetLastError();
 }
 
 }  // namespace ulpgate::kernels::sm90

@@ -122,7 +122,9 @@ struct Unpacker<Math::kS8> {
       return 0x80808080 + permute(low, high, word) - permute(low, high, flipped);
     };
     const u32 flipped = codes[slice] ^ 0x88888888;
-    return {four(codes[slice], flipped), four(codes[slice] >> 16, flipped >> 16)};
+    // A shift would take the same pipe as the permutations, which set the pace. A dot product takes the other.
+    const auto upper_half = [](u32 word) { return __dp2a_lo(word, 0x0100U, 0U); };
+    return {four(codes[slice], flipped), four(upper_half(codes[slice]), upper_half(flipped))};
   }
 };
 

@@ -6,7 +6,6 @@
 #include <map>
 #include <set>
 
-#include "kernels/common/mla/partials.hpp"
 #include "kernels/gfx950/mla/planner.hpp"
 #include "kernels/sm90/mla/planner.hpp"
 

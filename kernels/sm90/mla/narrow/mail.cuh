@@ -55,18 +55,11 @@ ULPGATE_DEVICE void publish(const Context& c, const Item& item, const Piece (&pi
   uint4* to = message(c.p, box + c.warp * 128 + c.lane);
   u32 units[2];
   ULPGATE_UNROLL for (int h = 0; h < 2; ++h) {
-    float tops[2] = {0x1p-126F, 0x1p-126F};
-    ULPGATE_UNROLL for (int j = 0; j < 16; ++j) tops[j / 8] = fmaxf(tops[j / 8], fabsf(pieces[h][j / 8][j % 8]));
-    float top = fmaxf(tops[0], tops[1]);
-    top = fmaxf(top, lane_xor(top, 1));
-    top = fmaxf(top, lane_xor(top, 2));
-    units[h] = min(bits(top) + 0x2000, 253U << 23) & 0x7F800000;  // with the carry, nothing rounds up to 2
+    units[h] = unit_for_f16([&](int j) { return pieces[h][j / 8][j % 8]; });
   }
   ULPGATE_UNROLL for (int i = 0; i < 4; ++i) {
-    const Piece& piece = pieces[i / 2][i % 2];
-    const float scale = real((254U << 23) - units[i / 2]);
-    const auto pair = [&](int j) { return to_f16x2(piece[j] * scale, piece[j + 1] * scale); };
-    send(to + i * 32, {(pair(0) & ~kTagBits) | tag, pair(2), pair(4), pair(6)});
+    const uint4 x = in_f16_units(units[i / 2], [&](int j) { return pieces[i / 2][i % 2][j]; });
+    send(to + i * 32, {(x.x & ~kTagBits) | tag, x.y, x.z, x.w});
   }
   totals = finish_totals(totals);
   if (c.t() >= 2) return;

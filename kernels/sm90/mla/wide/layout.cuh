@@ -1,12 +1,10 @@
 // The shared memory of wide_decode, and its matrix instructions. Offsets are bytes.
 //
-// q and each tile of the cache are nine slabs of 64 dimensions, as 16-bit values with the 128-byte swizzle. The scores
-// read a tile along its rows and the values read it transposed, so one copy serves both.
+// A tile of the cache is nine slabs of 64 dimensions, as 16-bit values with the 128-byte swizzle. The scores read it
+// along its rows and the values read it transposed, so one copy serves both. An item's q comes first, as two tiles.
 #pragma once
 
-#include "kernels/common/mla/partials.hpp"
-#include "kernels/sm90/mla/planner.hpp"
-#include "kernels/sm90/mla/running_row.cuh"
+#include "kernels/sm90/mla/wide/partials.cuh"
 
 #define ULPGATE_FRAGMENTS(c, i)                                                                               \
   "+f"((c)[i].x), "+f"((c)[i].y), "+f"((c)[i].z), "+f"((c)[i].w), "+f"((c)[(i) + 1].x), "+f"((c)[(i) + 1].y), \
@@ -14,41 +12,93 @@
 
 namespace ulpgate::kernels::sm90::attention::wide {
 
-inline constexpr int kRows = kMlaWideRows;
 inline constexpr int kThreads = 512;
 inline constexpr int kLaunchRegisters = 128;
-inline constexpr int kStages = 4;
-inline constexpr int kSlots = 2;
+inline constexpr int kValueRegisters = 160;
 inline constexpr int kSlabs = kKeyDims / 64;
+inline constexpr int kSteps = kKeyDims / 16;  // of a tile's scores
+inline constexpr int kQueryTiles = kRows / kTileTokens;
 inline constexpr u32 kQuerySlab = kRows * 128;
 inline constexpr u32 kTileSlab = kTileTokens * 128;
 inline constexpr u32 kScoreWarpsBarrier = 1;
 
+// How a format shares out registers and shared memory. The more the load warps have to do, the less of q is held.
+struct Budget {
+  int held_steps;  // of q, in the score warps' registers
+  int stages;
+  int raw_slots;
+  int pieces_ahead;  // that a load warp has read and not yet widened
+
+  constexpr int score_registers() const { return 56 + 4 * held_steps; }
+  constexpr int load_registers() const { return 4 * kLaunchRegisters - 2 * kValueRegisters - score_registers(); }
+};
+
+template <KvFormat kFormat>
+inline constexpr Budget kBudget = kFormat == KvFormat::kBf16  ? Budget{24, 5, 1, 1}
+                                  : kFormat == KvFormat::kFp8 ? Budget{20, 3, 4, 4}
+                                                              : Budget{20, 4, 3, 3};
+
+template <KvFormat kFormat>
 struct Shared {
-  u8 query[kSlabs * kQuerySlab];
+  static constexpr int kStages = kBudget<kFormat>.stages;
+  static constexpr int kRawSlots = kBudget<kFormat>.raw_slots;
+
+  u8 query[kSlabs - kBudget<kFormat>.held_steps / 4][kQuerySlab];
   u8 stages[kStages][kSlabs * kTileSlab];
-  // A slot passes a tile's weights from each thread of the score warps to the same thread of the value warps.
-  uint4 weights[kSlots][2][128];
-  uint4 totals[kSlots][32];  // for each quad
+  uint4 weights[kStages][kTileTokens / 8][kRows];
+  uint4 totals[kStages][32];  // for each quad
+  alignas(128) u8 raw[kFormat == KvFormat::kBf16 ? 1 : kRawSlots * kTileTokens * row_bytes(kFormat)];
+  u32 raw_scales[2][kFormat == KvFormat::kMxfp4 ? 128 : 1][5];  // the aligned words that hold a token's 18 bytes
   u64 barriers[3][kStages];
+  u64 landed[kRawSlots][4];  // for each load warp
+  float cache_scale;
   Stretch stretch;
 };
 
+ULPGATE_DEVICE int uniform(int value) { return __shfl_sync(kAllLanes, value, 0); }
+
 // What each thread knows of its block. `thread` counts within its warpgroup.
+template <KvFormat kFormat>
 struct Context {
+  using Position = RingPosition<Shared<kFormat>::kStages>;
+
   const DecodeProblem& p;
-  Shared& shared;
+  Shared<kFormat>& shared;
   Seat seat;
   int thread;
 
   ULPGATE_DEVICE Barrier loaded() const { return {shared_address(shared.barriers[0])}; }
   ULPGATE_DEVICE Barrier weighted() const { return {shared_address(shared.barriers[1])}; }
   ULPGATE_DEVICE Barrier emptied() const { return {shared_address(shared.barriers[2])}; }
+  ULPGATE_DEVICE Barrier landed() const { return {shared_address(shared.landed)}; }
   ULPGATE_DEVICE u32 stage(u32 index) const { return shared_address(shared.stages[index]); }
+
+  // Each item passes through a shuffle. So ptxas knows that a warp stays together, and has the rings and the item in
+  // uniform registers.
+  template <class Work>
+  ULPGATE_DEVICE void for_each_item(Work work) const {
+    const Stretch& stretch = shared.stretch;
+    const int32_t last = uniform(stretch.last.sequence);
+    for (Item item = stretch.first;;) {
+      ULPGATE_UNROLL for (int32_t* field : {&item.begin, &item.end, &item.first_page, &item.first_row, &item.rows,
+                                            &item.split, &item.splits, &item.sequence}) {
+        *field = uniform(*field);
+      }
+      work(item);
+      if (item.sequence == last) return;
+      const int32_t next = item.sequence + 1;
+      item = next == last ? stretch.last : whole_item(p, read_sequence(p, next), seat.group);
+    }
+  }
+
+  // What follows from this one's `thread` is not hoisted over a main loop, where it would spill.
+  ULPGATE_DEVICE Context afresh() const { return {p, shared, seat, static_cast<int>(kept(thread) & 127)}; }
 
   // A thread's fragments are of this row and the eighth after it, and of columns 2t and 2t + 1 in every eight.
   ULPGATE_DEVICE int row() const { return (thread >> 5) * 16 + (thread >> 2 & 7); }
   ULPGATE_DEVICE int t() const { return thread & 3; }
+  // The row whose address it gives to ldmatrix and stmatrix.
+  ULPGATE_DEVICE int matrix_row() const { return (thread >> 5) * 16 + (thread & 15); }
 };
 
 // Where 8 dimensions of a row lie, from the first slab's start.
@@ -59,31 +109,51 @@ ULPGATE_DEVICE u32 vector_offset(u32 row, u32 vector) {
 
 ULPGATE_DEVICE u64 descriptor(u32 address) { return slab_descriptor<1024>(address); }
 
-// 64 rows by 32 tokens by 16 dimensions. The first of a tile overwrites the scores.
+// 64 rows by 32 tokens by 16 dimensions, with q in registers. The first of a tile overwrites the scores.
 template <KvFormat kFormat>
-ULPGATE_DEVICE void add_scores(float4 (&c)[4], u64 query, u64 keys, bool is_first) {
-#define ULPGATE_WGMMA(TYPES)                                                                                        \
-  asm volatile("{.reg .pred p; setp.eq.u32 p, %18, 0; wgmma.mma_async.sync.aligned.m64n32k16.f32." TYPES            \
-               " {%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15}, %16, %17, p, 1, 1, 0, 0;}" \
-               : ULPGATE_FRAGMENTS(c, 0), ULPGATE_FRAGMENTS(c, 2)                                                   \
-               : "l"(query), "l"(keys), "r"(is_first ? 1 : 0))
+ULPGATE_DEVICE void add_scores(float4 (&c)[4], uint4 query, u64 keys, bool is_first) {
+#define ULPGATE_WGMMA(TYPES)                                                                                         \
+  asm volatile("{.reg .pred p; setp.eq.u32 p, %21, 0; wgmma.mma_async.sync.aligned.m64n32k16.f32." TYPES             \
+               " {%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15}, {%16, %17, %18, %19}, %20," \
+               " p, 1, 1, 0;}"                                                                                       \
+               : ULPGATE_FRAGMENTS(c, 0), ULPGATE_FRAGMENTS(c, 2)                                                    \
+               : "r"(query.x), "r"(query.y), "r"(query.z), "r"(query.w), "l"(keys), "r"(is_first ? 1 : 0))
   if constexpr (kFormat == KvFormat::kFp8) ULPGATE_WGMMA("f16.f16");
   if constexpr (kFormat != KvFormat::kFp8) ULPGATE_WGMMA("bf16.bf16");
 #undef ULPGATE_WGMMA
 }
 
-// 64 rows by one slab's dimensions by 16 tokens, into eight fragments.
+// The same with q in shared memory.
 template <KvFormat kFormat>
-ULPGATE_DEVICE void add_values(float4* c, uint4 weights, u64 values) {
-#define ULPGATE_WGMMA(TYPES)                                                                                        \
-  asm volatile("wgmma.mma_async.sync.aligned.m64n64k16.f32." TYPES                                                  \
-               " {%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, %16, %17, %18, %19, %20, "  \
-               "%21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31}, {%32, %33, %34, %35}, %36, 1, 1, 1, 1;"     \
-               : ULPGATE_FRAGMENTS(c, 0), ULPGATE_FRAGMENTS(c, 2), ULPGATE_FRAGMENTS(c, 4), ULPGATE_FRAGMENTS(c, 6) \
-               : "r"(weights.x), "r"(weights.y), "r"(weights.z), "r"(weights.w), "l"(values))
+ULPGATE_DEVICE void add_scores(float4 (&c)[4], u64 query, u64 keys) {
+#define ULPGATE_WGMMA(TYPES)                                                                                       \
+  asm volatile("wgmma.mma_async.sync.aligned.m64n32k16.f32." TYPES                                                 \
+               " {%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15}, %16, %17, 1, 1, 1, 0, 0;" \
+               : ULPGATE_FRAGMENTS(c, 0), ULPGATE_FRAGMENTS(c, 2)                                                  \
+               : "l"(query), "l"(keys))
   if constexpr (kFormat == KvFormat::kFp8) ULPGATE_WGMMA("f16.f16");
   if constexpr (kFormat != KvFormat::kFp8) ULPGATE_WGMMA("bf16.bf16");
 #undef ULPGATE_WGMMA
+}
+
+// 64 rows by two slabs' dimensions by 16 tokens. The operands go by their shared addresses.
+template <KvFormat kFormat>
+ULPGATE_DEVICE void add_values(float4* c, u32 weights, u32 values) {
+  const u64 unswizzled = weights >> 4 | u64{kRows} << 16 | u64{8} << 32;
+  const u64 transposed = values >> 4 | u64{kTileSlab / 16} << 16 | u64{1024 / 16} << 32 | u64{1} << 62;
+#define ULPGATE_EIGHT(i) \
+  ULPGATE_FRAGMENTS(c, i), ULPGATE_FRAGMENTS(c, (i) + 2), ULPGATE_FRAGMENTS(c, (i) + 4), ULPGATE_FRAGMENTS(c, (i) + 6)
+#define ULPGATE_WGMMA(TYPES)                                                                                           \
+  asm volatile("wgmma.mma_async.sync.aligned.m64n128k16.f32." TYPES                                                    \
+               " {%0,%1,%2,%3,%4,%5,%6,%7,%8,%9,%10,%11,%12,%13,%14,%15,%16,%17,%18,%19,%20,%21,%22,%23,%24,%25,%26,%" \
+               "27,%28,%29,%30,%31,%32,%33,%34,%35,%36,%37,%38,%39,%40,%41,%42,%43,%44,%45,%46,%47,%48,%49,%50,%51,%"  \
+               "52,%53,%54,%55,%56,%57,%58,%59,%60,%61,%62,%63}, %64, %65, 1, 1, 1, 0, 1;"                             \
+               : ULPGATE_EIGHT(0), ULPGATE_EIGHT(8)                                                                    \
+               : "l"(unswizzled), "l"(transposed))
+  if constexpr (kFormat == KvFormat::kFp8) ULPGATE_WGMMA("f16.f16");
+  if constexpr (kFormat != KvFormat::kFp8) ULPGATE_WGMMA("bf16.bf16");
+#undef ULPGATE_WGMMA
+#undef ULPGATE_EIGHT
 }
 
 }  // namespace ulpgate::kernels::sm90::attention::wide

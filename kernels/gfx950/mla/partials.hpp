@@ -1,4 +1,4 @@
-// The workspace of a decode kernel that leaves its splits to a second launch. Like mode=split, it holds each split's
+// The decode's workspace, from which a second launch merges the splits. Like mode=split, it holds each split's
 // normalized output and its log-sum-exp, in f32.
 #pragma once
 
@@ -55,9 +55,5 @@ struct Destination {
     return {nullptr, partials.out() + at * kValueDims, partials.lse() + at};
   }
 };
-
-// Each target compiles these. `stream` and the result are those of its runtime.
-int launch_merge(const MergeArguments& arguments, void* stream);
-int launch_merge_partials(const DecodeProblem& p, void* stream);  // nothing, if the schedule cannot split
 
 }  // namespace ulpgate::kernels::mla
