@@ -69,6 +69,14 @@ ULPGATE_DEVICE void release(Barrier barrier) {
   asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(barrier.address) : "memory");
 }
 
+// Predicated, since ptxas serializes the wgmmas around a branch.
+ULPGATE_DEVICE void release_if(bool wanted, Barrier barrier) {
+  asm volatile(
+      "{.reg .pred p; setp.ne.u32 p, %1, 0; @p mbarrier.arrive.shared::cta.b64 _, [%0];}" ::"r"(barrier.address),
+      "r"(wanted ? 1 : 0)
+      : "memory");
+}
+
 ULPGATE_DEVICE void release(Barrier barrier, u32 arrivals) {
   asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0], %1;" ::"r"(barrier.address), "r"(arrivals) : "memory");
 }

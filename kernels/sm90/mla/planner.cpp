@@ -7,14 +7,14 @@
 namespace ulpgate::kernels::sm90 {
 namespace {
 
-// Fitted on an H100. The wide kernel is the faster by the token, but starts and merges more slowly.
+// Fitted on an H200. The wide kernel is the faster by the token, but starts and merges more slowly.
 bool wide_pays(const mla::DecodeArguments& arguments) {
   struct Picoseconds {  // for a token of one group, over the whole GPU
     double narrow;
     double wide;
   };
-  constexpr std::array<Picoseconds, 3> kByFormat{{{200, 260}, {115, 270}, {155, 310}}};
-  constexpr double kWideStartPicoseconds = 11e6;
+  constexpr std::array<Picoseconds, 3> kByFormat{{{170, 240}, {103, 233}, {135, 241}}};
+  constexpr double kWideStartPicoseconds = 10e6;
 
   const int64_t rows = int64_t{arguments.q_len} * arguments.heads;
   const Picoseconds& cost = kByFormat.at(static_cast<size_t>(arguments.format));

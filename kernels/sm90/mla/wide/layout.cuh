@@ -2,6 +2,9 @@
 //
 // A tile of the cache is nine slabs of 64 dimensions, as 16-bit values with the 128-byte swizzle. The scores read it
 // along its rows and the values read it transposed, so one copy serves both. An item's q comes first, as two tiles.
+//
+// MXFP4 has each 16 dimensions in the order 0 8 2 10 4 12 6 14, 1 9 3 11 5 13 7 15. That is cheap to unpack, and leaves
+// each lane of a fragment the dimensions that it would have had.
 #pragma once
 
 #include "kernels/sm90/mla/wide/partials.cuh"
@@ -26,17 +29,16 @@ inline constexpr u32 kScoreWarpsBarrier = 1;
 struct Budget {
   int held_steps;  // of q, in the score warps' registers
   int stages;
-  int raw_slots;
-  int pieces_ahead;  // that a load warp has read and not yet widened
+  int raw_slots = 1;  // bf16 uses none
 
   constexpr int score_registers() const { return 56 + 4 * held_steps; }
   constexpr int load_registers() const { return 4 * kLaunchRegisters - 2 * kValueRegisters - score_registers(); }
 };
 
 template <KvFormat kFormat>
-inline constexpr Budget kBudget = kFormat == KvFormat::kBf16  ? Budget{24, 5, 1, 1}
-                                  : kFormat == KvFormat::kFp8 ? Budget{20, 3, 4, 4}
-                                                              : Budget{20, 4, 3, 3};
+inline constexpr Budget kBudget = kFormat == KvFormat::kBf16  ? Budget{.held_steps = 24, .stages = 5}
+                                  : kFormat == KvFormat::kFp8 ? Budget{.held_steps = 24, .stages = 3, .raw_slots = 4}
+                                                              : Budget{.held_steps = 20, .stages = 4, .raw_slots = 3};
 
 template <KvFormat kFormat>
 struct Shared {
@@ -78,13 +80,13 @@ struct Context {
   template <class Work>
   ULPGATE_DEVICE void for_each_item(Work work) const {
     const Stretch& stretch = shared.stretch;
-    const int32_t last = uniform(stretch.last.sequence);
     for (Item item = stretch.first;;) {
       ULPGATE_UNROLL for (int32_t* field : {&item.begin, &item.end, &item.first_page, &item.first_row, &item.rows,
                                             &item.split, &item.splits, &item.sequence}) {
         *field = uniform(*field);
       }
       work(item);
+      const int32_t last = uniform(stretch.last.sequence);
       if (item.sequence == last) return;
       const int32_t next = item.sequence + 1;
       item = next == last ? stretch.last : whole_item(p, read_sequence(p, next), seat.group);

@@ -13,7 +13,7 @@ class RawRing {
   static constexpr bool kIsMxfp4 = kFormat == KvFormat::kMxfp4;
   static constexpr int kRow = row_bytes(kFormat);
   static constexpr int kPieces = kIsMxfp4 ? 5 : kSlabs;
-  static constexpr int kPiecesAhead = kBudget<kFormat>.pieces_ahead;
+  static constexpr int kPiecesAhead = 2;  // that a lane has read and not yet widened
   using Memory = Shared<kFormat>;
 
  public:
@@ -26,12 +26,14 @@ class RawRing {
     uint4 codes[kPieces];
     u32 scales[kPieces];
     u32 codes_at;
-    u32 scales_at;
   };
 
   ULPGATE_DEVICE explicit RawRing(const Context<kFormat>& c) : c_(c), warp_(uniform(c.thread >> 5)) {}
 
-  ULPGATE_DEVICE int round_token() const { return lane() / 8 * kTileTokens + warp_ * 8 + lane() % 8; }
+  ULPGATE_DEVICE int round_token() const {
+    const int lane = c_.afresh().thread & 31;
+    return lane / 8 * kTileTokens + warp_ * 8 + lane % 8;
+  }
 
   // Eight consecutive rows are one copy.
   ULPGATE_DEVICE void start_round(u32 row) {
@@ -70,26 +72,25 @@ class RawRing {
       const int round = tile / kRoundTiles;
       const int owner = tile % kRoundTiles * 8 + own_row();
       const u32 is_odd = (round % 2 == 0 ? odd_rows_.x : odd_rows_.y) >> owner & 1;
-      pieces.scales_at = shared_address(c_.shared.raw_scales[round % 2][warp_ * 32 + owner]) + 2 * is_odd + own_part();
+      const u32 from = shared_address(c_.shared.raw_scales[round % 2][warp_ * 32 + owner]) + 2 * is_odd;
+      ULPGATE_UNROLL for (int i = 0; i < kPieces; ++i) {
+        pieces.scales[i] = read_shared<1>(from + 4 * i + (i < 4 ? own_part() : own_part() % 2)).x;
+      }
     }
     ULPGATE_UNROLL for (int i = 0; i < kPiecesAhead; ++i) read(pieces, i);
   }
 
   ULPGATE_DEVICE void widen(Pieces& pieces, u32 stage) const {
-    const u32 first = stage + vector_offset<kTileSlab>(warp_ * 8 + own_row(), (kIsMxfp4 ? 4 : 2) * own_part());
-    ULPGATE_UNROLL for (int i = 0; i < kPieces; ++i) {
-      const uint4 x = pieces.codes[i];
-      if constexpr (kIsMxfp4) {
-        const u32 to = i < 4 ? first : (first ^ own_part() / 2 * 32) - own_part() / 2 * kTileSlab;
-        const u32 multiplier = splat_low(multipliers_of<true>(pieces.scales[i]));
-        ULPGATE_UNROLL for (int j = 0; j < (i < 4 ? 4 : 2); ++j) {
-          write_shared((to ^ 16 * j) + 2 * i * kTileSlab, in_order(widen_e2m1<true>(word(x, j), multiplier)));
-        }
+    const u32 to = stage + vector_offset<kTileSlab>(warp_ * 8 + own_row(), (kIsMxfp4 ? 4 : 2) * own_part());
+    if constexpr (kIsMxfp4) {
+      const u32(&s)[kPieces] = pieces.scales;
+      if (any_lane(needs_two_steps(__vimax3_u32(__vimax3_u32(s[0], s[1], s[2]), s[3], s[4])))) {
+        widen_mxfp4<true>(pieces, to);
       } else {
-        write_shared(first + i * kTileSlab, widen_e4m3(x.x, x.y));
-        write_shared((first ^ 16) + i * kTileSlab, widen_e4m3(x.z, x.w));
+        widen_mxfp4<false>(pieces, to);
       }
-      if (i + kPiecesAhead < kPieces) read(pieces, i + kPiecesAhead);
+    } else {
+      widen_fp8(pieces, to);
     }
     __syncwarp();  // before the slot is asked for again
   }
@@ -104,14 +105,37 @@ class RawRing {
   ULPGATE_DEVICE Barrier landed(u32 slot) const { return c_.landed()[slot * 4 + warp_]; }
 
   ULPGATE_DEVICE void read(Pieces& pieces, int i) const {
-    const bool is_half = kIsMxfp4 && i == 4;
-    pieces.codes[i] =
-        is_half ? read_shared<8>(pieces.codes_at + 256 - own_part() / 2 * 24) : read_shared(pieces.codes_at + 64 * i);
-    if (kIsMxfp4) pieces.scales[i] = read_shared<1>(pieces.scales_at + 4 * i - (is_half ? own_part() & 2 : 0)).x;
+    if (i >= kPieces) return;
+    pieces.codes[i] = kIsMxfp4 && i == 4 ? read_shared<8>(pieces.codes_at + 256 - own_part() / 2 * 24)
+                                         : read_shared(pieces.codes_at + 64 * i);
   }
 
-  ULPGATE_DEVICE static uint4 in_order(uint4 x) {
-    return {permute(x.x, x.y, 0x5410), permute(x.z, x.w, 0x5410), permute(x.x, x.y, 0x7632), permute(x.z, x.w, 0x7632)};
+  ULPGATE_DEVICE void widen_fp8(Pieces& pieces, u32 to) const {
+    ULPGATE_UNROLL for (int i = 0; i < kPieces; ++i) {
+      const uint4 x = pieces.codes[i];
+      write_shared(to + i * kTileSlab, widen_e4m3(x.x, x.y));
+      write_shared((to ^ 16) + i * kTileSlab, widen_e4m3(x.z, x.w));
+      read(pieces, i + kPiecesAhead);
+    }
+  }
+
+  template <bool kTwoSteps>
+  ULPGATE_DEVICE void widen_mxfp4(Pieces& pieces, u32 first) const {
+    ULPGATE_UNROLL for (int i = 0; i < kPieces; ++i) {
+      const u32 to = i < 4 ? first : (first ^ own_part() / 2 * 32) - own_part() / 2 * kTileSlab;
+      const u32 multiplier = splat_low(multipliers_of<kTwoSteps>(pieces.scales[i]));
+      ULPGATE_UNROLL for (int j = 0; j < (i < 4 ? 4 : 2); j += 2) {
+        const auto widened = [&](u32 halves) {
+          const u32 codes = permute(word(pieces.codes[i], j), word(pieces.codes[i], j + 1), halves);
+          return widen_e2m1<kTwoSteps>(codes, multiplier);
+        };
+        const uint4 low = widened(0x5410);
+        const uint4 high = widened(0x7632);
+        write_shared((to ^ 16 * j) + 2 * i * kTileSlab, uint4{low.x, low.z, high.x, high.z});
+        write_shared((to ^ 16 * (j + 1)) + 2 * i * kTileSlab, uint4{low.y, low.w, high.y, high.w});
+      }
+      read(pieces, i + kPiecesAhead);
+    }
   }
 
   const Context<kFormat>& c_;

@@ -9,6 +9,9 @@ template <KvFormat kFormat>
 class Scorer {
   using Position = typename Context<kFormat>::Position;
   static constexpr int kHeldSteps = kBudget<kFormat>.held_steps;
+  // A tile's weights are passed on at this step of the next tile's products, so that the value warps have the matrix
+  // units just when the softmax leaves them idle. They wake later where MXFP4 is unpacked beside them.
+  static constexpr int kPassingStep = kFormat == KvFormat::kMxfp4 ? 14 : kSteps;
 
  public:
   ULPGATE_DEVICE explicit Scorer(const Context<kFormat>& c) : c_(c) {}
@@ -22,26 +25,28 @@ class Scorer {
         return RunningRow{visible_end(c_.p.schedule, item, c_.seat.group, row) - item.begin};
       };
       RunningRow rows[2] = {running(c_.row()), running(c_.row() + 8)};
-      // Weights are passed on once the next tile's products are issued. The value warps then have the matrix units
-      // just when the softmax leaves them idle.
       float4 sums[4] = {};
       u32 weights[8] = {};
       Position at = ring_;
       for (int token = item.begin; token < item.end; token += kTileTokens) {
         await_tile(at);
-        start_scores(sums, query, at);
-        if (token != item.begin) pass_weights(rows, weights);
+        start_scores(sums, query, at, [&] { pass_weights(rows, weights, token != item.begin); });
         at.advance();
         finish_scores(sums, scales, rows, weights);
       }
       // Not for every tile, since a shuffle queues behind the matrix units' reads of shared memory.
       ULPGATE_UNROLL for (RunningRow& row : rows) row.sum = quad_sum(row.sum);
-      pass_weights(rows, weights);
+      pass_weights(rows, weights, true);
     });
   }
 
  private:
   ULPGATE_DEVICE static void meet() { sync_if(true, kScoreWarpsBarrier, 128); }
+
+  // A step of q in the order of an MXFP4 stage.
+  ULPGATE_DEVICE static uint4 interleaved(uint4 x) {
+    return {permute(x.x, x.z, 0x5410), permute(x.y, x.w, 0x5410), permute(x.x, x.z, 0x7632), permute(x.y, x.w, 0x7632)};
+  }
 
   // From the next two stages. Returns the scales of the scores of the thread's two rows.
   ULPGATE_DEVICE float2 take_query(uint4 (&held)[kHeldSteps]) {
@@ -73,6 +78,7 @@ class Scorer {
     const u32 rest = shared_address(c_.shared.query) + vector_offset<kQuerySlab>(row, vector);
     ULPGATE_UNROLL for (int step = kSteps - 1; step >= 0; --step) {
       uint4 x = read(step);
+      if (kFormat == KvFormat::kMxfp4) x = interleaved(x);
       if (narrows) x = {upper(x.x), lower(x.y), upper(x.z), lower(x.w)};
       if (step < kHeldSteps) {
         pin(held[step] = x);
@@ -92,12 +98,14 @@ class Scorer {
     publish_to_matrix_units();  // the load warps' stores, which the barrier has just ordered before this
   }
 
-  ULPGATE_DEVICE void start_scores(float4 (&sums)[4], const uint4 (&held)[kHeldSteps], Position at) const {
+  template <class Pass>
+  ULPGATE_DEVICE void start_scores(float4 (&sums)[4], const uint4 (&held)[kHeldSteps], Position at, Pass pass) const {
     const u64 rest = descriptor(shared_address(c_.shared.query));
     const u64 keys = descriptor(c_.stage(at.slot));
     pin(sums);
     wgmma_fence();
     ULPGATE_UNROLL for (int step = 0; step < kSteps; ++step) {
+      if (step == kPassingStep) pass();
       const u64 own_keys = keys + (step / 4 * kTileSlab / 16 + step % 4 * 2);
       if (step < kHeldSteps) {
         add_scores<kFormat>(sums, held[step], own_keys, step == 0);
@@ -106,6 +114,7 @@ class Scorer {
       }
     }
     wgmma_commit();
+    if (kPassingStep == kSteps) pass();
   }
 
   ULPGATE_DEVICE void finish_scores(float4 (&sums)[4], float2 scales, RunningRow (&rows)[2], u32 (&weights)[8]) const {
@@ -124,14 +133,15 @@ class Scorer {
     ULPGATE_UNROLL for (RunningRow& row : rows) row.visible -= kTileTokens;
   }
 
-  ULPGATE_DEVICE void pass_weights(const RunningRow (&rows)[2], const u32 (&w)[8]) {
+  // Unwanted weights land in a slot that no one reads yet.
+  ULPGATE_DEVICE void pass_weights(const RunningRow (&rows)[2], const u32 (&w)[8], bool wanted) {
     const u32 slot = ring_.slot;
     const u32 to = shared_address(&c_.shared.weights[slot][c_.thread >> 4 & 1][c_.matrix_row()]);
     store_matrices(to, {w[0], w[1], w[2], w[3]});
     store_matrices(to + 2 * kRows * 16, {w[4], w[5], w[6], w[7]});
     if (c_.t() == 0) c_.shared.totals[slot][c_.thread >> 2] = totals_of(rows[0], rows[1]);
-    release(c_.weighted()[ring_.slot]);
-    ring_.advance();
+    release_if(wanted, c_.weighted()[slot]);
+    ring_.advance(wanted ? 1 : 0);
   }
 
   const Context<kFormat>& c_;

@@ -15,7 +15,10 @@ ULPGATE_DEVICE void store_row(const Context<kFormat>& c, const Item& item, int h
   const float weight_sum = real(word(totals, 2 + h));
   const float lse = log_sum_exp(real(word(totals, h)), weight_sum);
   const Normalizer<kFormat> normalize(weight_sum, c.shared.cache_scale);
-  const auto sum = [&](int piece, int i) { return element(sums[4 * piece + i / 2], 2 * h + i % 2); };
+  const auto sum = [&](int piece, int i) {
+    if (kFormat == KvFormat::kMxfp4) return element(sums[4 * piece + i / 4 * 2 + i % 2], 2 * h + i / 2 % 2);
+    return element(sums[4 * piece + i / 2], 2 * h + i % 2);
+  };
   if (item.splits == 1) {
     const u64 at = item.first_row + row;
     ULPGATE_UNROLL for (int piece = 0; piece < kOwnPieces; ++piece) {
@@ -29,6 +32,7 @@ ULPGATE_DEVICE void store_row(const Context<kFormat>& c, const Item& item, int h
   uint4* const pieces = &partial.pieces[row / 8][half * kOwnPieces][c.thread % 32];
   float2* const factors = &partial.factors[row / 8][half * kOwnPieces / 2][row % 8];
   ULPGATE_UNROLL for (int first = 0; first < kOwnPieces; first += 2) {
+    if (!any_lane(row < item.rows)) return;  // never so, but without a branch ptxas works ahead until it spills
     const u32 unit = unit_for_f16([&](int i) { return sum(first + i / 8, i % 8); });
     ULPGATE_UNROLL for (int piece = first; piece < first + 2; ++piece) {
       pieces[32 * piece] = in_f16_units(unit, [&](int i) { return sum(piece, i); });
