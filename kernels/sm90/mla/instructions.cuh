@@ -69,14 +69,6 @@ ULPGATE_DEVICE void release(Barrier barrier) {
   asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(barrier.address) : "memory");
 }
 
-// Predicated, since ptxas serializes the wgmmas around a branch.
-ULPGATE_DEVICE void release_if(bool wanted, Barrier barrier) {
-  asm volatile(
-      "{.reg .pred p; setp.ne.u32 p, %1, 0; @p mbarrier.arrive.shared::cta.b64 _, [%0];}" ::"r"(barrier.address),
-      "r"(wanted ? 1 : 0)
-      : "memory");
-}
-
 ULPGATE_DEVICE void release(Barrier barrier, u32 arrivals) {
   asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0], %1;" ::"r"(barrier.address), "r"(arrivals) : "memory");
 }
@@ -136,7 +128,6 @@ class Reader {
   template <int kBytes>
   ULPGATE_DEVICE uint4 read(const void* from) const {
     uint4 r{};
-    if (kBytes == 1) asm volatile("ld.global.nc.L2::cache_hint.u8 %0, [%1], %2;" : "=r"(r.x) : "l"(from), "l"(policy_));
     if (kBytes == 2)
       asm volatile("ld.global.nc.L2::cache_hint.u16 %0, [%1], %2;" : "=r"(r.x) : "l"(from), "l"(policy_));
     if (kBytes == 4)
@@ -176,10 +167,8 @@ class Reader {
   u64 policy_ = 0;
 };
 
-template <int kBytes = 16>
 ULPGATE_DEVICE void copy_async(u32 to, const void* from) {
-  if (kBytes == 8) asm volatile("cp.async.ca.shared.global [%0], [%1], 8;" ::"r"(to), "l"(from) : "memory");
-  if (kBytes == 16) asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(to), "l"(from) : "memory");
+  asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(to), "l"(from) : "memory");
 }
 
 // Reads only the first `bytes` of the word.

@@ -44,7 +44,7 @@ __global__ __launch_bounds__(kThreads, 1) void narrow_decode(const __grid_consta
   const int thread = static_cast<int>(threadIdx.x);
   const Seat seat(p.schedule, blockIdx.x);
   const Guess first_entry(p, seat, thread);
-  const int warp = __shfl_sync(kAllLanes, thread >> 5, 0);
+  const int warp = uniform(thread >> 5);
   const auto role_from = [&](int first_warp) { return Context{p, header, seat, warp - first_warp, thread & 31}; };
 
   // Each role starts with a trip to memory: for the likely first pages, the likely first queries, the schedule, and the

@@ -17,7 +17,7 @@ __global__ __launch_bounds__(kThreads, 1) void wide_decode(const __grid_constant
   static_assert(sizeof(Memory) <= 227 * 1024);
   extern __shared__ __align__(1024) u8 memory[];
   const int thread = static_cast<int>(threadIdx.x);
-  const int role = __shfl_sync(kAllLanes, thread >> 7, 0);
+  const int role = uniform(thread >> 7);
   const Context<kFormat> c{p, *reinterpret_cast<Memory*>(memory), Seat(p.schedule, blockIdx.x), thread & 127};
   if (role == 3 && c.thread < Memory::kStages) {
     c.loaded()[c.thread].init(128);

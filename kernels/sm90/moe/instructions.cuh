@@ -60,9 +60,6 @@ ULPGATE_DEVICE u32 opaque(u32 value) {
   return value;
 }
 
-// Tells the compiler that all lanes agree.
-ULPGATE_DEVICE int uniform(int value) { return shuffle(value, 0); }
-
 // The thread's number, read anew. What follows from it is then not hoisted over a main loop, where it would spill.
 ULPGATE_DEVICE int fresh_thread_index() {
   int index = 0;
@@ -96,14 +93,6 @@ ULPGATE_DEVICE void write16(u32 address, uint4 v) {
 }
 ULPGATE_DEVICE void write4(u32 address, u32 value) {
   asm volatile("st.shared.u32 [%0], %1;" ::"r"(address), "r"(value));
-}
-
-// One arrival for each thread: racecheck cannot follow one for a whole warp.
-ULPGATE_DEVICE void arrive(Barrier barrier, bool wanted = true) {
-  asm volatile(
-      "{.reg .pred p; setp.ne.u32 p, %1, 0; @p mbarrier.arrive.shared::cta.b64 _, [%0];}" ::"r"(barrier.address),
-      "r"(wanted ? 1 : 0)
-      : "memory");
 }
 
 // Asynchronous copies to shared memory.

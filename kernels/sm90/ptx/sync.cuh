@@ -12,6 +12,9 @@ ULPGATE_DEVICE bool elect() {
   return chosen != 0;
 }
 
+// Tells the compiler that all lanes agree.
+ULPGATE_DEVICE int uniform(int value) { return __shfl_sync(kAllLanes, value, 0); }
+
 // Named barrier `id`, between `threads` threads. Predicated, since ptxas serializes the wgmmas around a branch.
 ULPGATE_DEVICE void sync_if(bool wanted, u32 id, u32 threads) {
   asm volatile("{.reg .pred p; setp.ne.u32 p, %0, 0; @p bar.sync %1, %2;}" ::"r"(wanted ? 1 : 0), "r"(id), "r"(threads)
@@ -57,6 +60,14 @@ struct Barrier {
         : "memory");
   }
 };
+
+// One arrival for each thread, since racecheck cannot follow one for a whole warp. It is predicated too.
+ULPGATE_DEVICE void arrive(Barrier barrier, bool wanted = true) {
+  asm volatile(
+      "{.reg .pred p; setp.ne.u32 p, %1, 0; @p mbarrier.arrive.shared::cta.b64 _, [%0];}" ::"r"(barrier.address),
+      "r"(wanted ? 1 : 0)
+      : "memory");
+}
 
 // A place in a ring of kSize slots, and the parity of its lap.
 template <u32 kSize>

@@ -57,8 +57,6 @@ struct Shared {
   Stretch stretch;
 };
 
-ULPGATE_DEVICE int uniform(int value) { return __shfl_sync(kAllLanes, value, 0); }
-
 // What each thread knows of its block. `thread` counts within its warpgroup.
 template <KvFormat kFormat>
 struct Context {
@@ -79,18 +77,13 @@ struct Context {
   // uniform registers.
   template <class Work>
   ULPGATE_DEVICE void for_each_item(Work work) const {
-    const Stretch& stretch = shared.stretch;
-    for (Item item = stretch.first;;) {
+    shared.stretch.for_each_item(p, seat.group, [&](Item item) {
       ULPGATE_UNROLL for (int32_t* field : {&item.begin, &item.end, &item.first_page, &item.first_row, &item.rows,
                                             &item.split, &item.splits, &item.sequence}) {
         *field = uniform(*field);
       }
       work(item);
-      const int32_t last = uniform(stretch.last.sequence);
-      if (item.sequence == last) return;
-      const int32_t next = item.sequence + 1;
-      item = next == last ? stretch.last : whole_item(p, read_sequence(p, next), seat.group);
-    }
+    });
   }
 
   // What follows from this one's `thread` is not hoisted over a main loop, where it would spill.

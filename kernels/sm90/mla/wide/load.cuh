@@ -32,6 +32,7 @@ class Loader {
 
   // Tokens past the end repeat the last one, so a tile holds only the sequence's own rows. So do q's rows.
   ULPGATE_DEVICE u32 page_of(const Item& item, int token) const {
+    // page_position, with its first term in the pointer, which a uniform register can hold.
     return load4(c_.p.kv_indices + item.first_page + c_.p.schedule.page_size.quotient(min(token, item.end - 1)));
   }
   ULPGATE_DEVICE u32 row_of(const Item& item, int token, u32 page) const {

@@ -1,6 +1,7 @@
 // The second launch, which merges splits by their log-sum-exps. A warp takes a piece of eight rows at a time.
 #pragma once
 
+#include "kernels/common/mla/merge_row.cuh"
 #include "kernels/sm90/mla/wide/partials.cuh"
 
 namespace ulpgate::kernels::sm90::attention::wide {
@@ -13,17 +14,15 @@ struct MergedPiece {
   float weight_sum = 0;
   float sums[8] = {};
 
-  ULPGATE_DEVICE float weight_of(float lse) const { return exp2f((lse - top) * static_cast<float>(kLog2E)); }
-
   template <int kSplits>
   ULPGATE_DEVICE void add(const uint4 (&pieces)[kSplits], const float2 (&factors)[kSplits]) {
     const float old_top = top;
     ULPGATE_UNROLL for (const float2& factor : factors) top = fmaxf(top, factor.y);
-    const float keep = weight_of(old_top);
+    const float keep = weight_of(old_top, top);
     weight_sum *= keep;
     ULPGATE_UNROLL for (float& sum : sums) sum *= keep;
     ULPGATE_UNROLL for (int i = 0; i < kSplits; ++i) {
-      const float weight = weight_of(factors[i].y);
+      const float weight = weight_of(factors[i].y, top);
       const float factor = weight * factors[i].x;
       weight_sum += weight;
       if (weight == 0) continue;  // an empty split's values are not trusted to be finite

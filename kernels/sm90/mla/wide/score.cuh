@@ -140,7 +140,7 @@ class Scorer {
     store_matrices(to, {w[0], w[1], w[2], w[3]});
     store_matrices(to + 2 * kRows * 16, {w[4], w[5], w[6], w[7]});
     if (c_.t() == 0) c_.shared.totals[slot][c_.thread >> 2] = totals_of(rows[0], rows[1]);
-    release_if(wanted, c_.weighted()[slot]);
+    arrive(c_.weighted()[slot], wanted);
     ring_.advance(wanted ? 1 : 0);
   }
 
