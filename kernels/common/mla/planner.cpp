@@ -16,11 +16,15 @@ constexpr std::array<ScheduleConfig, 4> kSchedules{{
 // The fewest parts whose largest is no larger than with `most` parts.
 int64_t fewest_parts(int64_t whole, int64_t most) { return ceil_div(whole, ceil_div(whole, most)); }
 
-// Where lengths are equal, teams that line up with the sequences split fewer of them, which is worth a tenth of all.
-int64_t lined_up(int64_t teams, int64_t batch, int64_t splits) {
+// Where lengths are equal, teams that line up with the sequences split fewer of them. That is worth a tenth of the
+// teams, but where they set the pace, only a few more tiles for each.
+int64_t lined_up(int64_t teams, int64_t batch, int64_t splits, int64_t tiles, const Capacity& capacity) {
+  constexpr int64_t kMostAddedTiles = 5;
   const int64_t even = teams >= batch ? splits * batch : fewest_parts(batch, teams);
   const bool lines_up = even % batch == 0 || batch % even == 0;
-  return lines_up && 10 * even >= 9 * teams ? even : teams;
+  const int64_t added_tiles = batch * tiles / even - batch * tiles / teams;
+  const bool pays = 10 * even >= 9 * teams && (!capacity.is_bound_by_arithmetic || added_tiles <= kMostAddedTiles);
+  return lines_up && pays ? even : teams;
 }
 
 }  // namespace
@@ -51,13 +55,15 @@ Schedule plan_schedule(const DecodeArguments& arguments, const Capacity& capacit
   const bool teams_fill_the_gpu = 5 * (capacity.blocks % groups) < capacity.blocks;
   const bool is_persistent = config.method == Method::kAutomatic ? has_lengths_to_balance && teams_fill_the_gpu
                                                                  : config.method == Method::kPersistent;
-  return {.is_persistent = is_persistent,
-          .teams = static_cast<int32_t>(is_persistent ? lined_up(teams, batch, splits) : batch * splits),
-          .group_rows = capacity.group_rows,
-          .groups = SmallDivider(groups),
-          .splits = SmallDivider(splits),
-          .page_size = SmallDivider(arguments.page_size),
-          .heads = SmallDivider(arguments.heads)};
+  return {
+      .is_persistent = is_persistent,
+      .teams = static_cast<int32_t>(is_persistent ? lined_up(teams, batch, splits, tiles, capacity) : batch * splits),
+      .group_rows = capacity.group_rows,
+      .sequence_cost = capacity.sequence_cost,
+      .groups = SmallDivider(groups),
+      .splits = SmallDivider(splits),
+      .page_size = SmallDivider(arguments.page_size),
+      .heads = SmallDivider(arguments.heads)};
 }
 
 }  // namespace ulpgate::kernels::mla

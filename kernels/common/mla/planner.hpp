@@ -12,9 +12,11 @@ namespace ulpgate::kernels::mla {
 
 // What a decode kernel offers the planner.
 struct Capacity {
-  int32_t blocks;       // that can run at once; a schedule that splits has no more
-  int32_t group_rows;   // of one block
-  int32_t least_tiles;  // fewer for a team are not worth their merge
+  int32_t blocks;                       // that can run at once; a schedule that splits has no more
+  int32_t group_rows;                   // of one block
+  int32_t least_tiles;                  // fewer for a team are not worth their merge
+  int32_t sequence_cost = 64;           // in tokens: reading q, and writing out
+  bool is_bound_by_arithmetic = false;  // so a block left idle is time lost
 };
 
 enum class Method : uint8_t { kAutomatic, kSplit, kPersistent };

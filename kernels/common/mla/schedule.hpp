@@ -46,6 +46,7 @@ struct Schedule {
   bool is_persistent = false;
   int32_t teams = 0;
   int32_t group_rows = 0;
+  int32_t sequence_cost = 0;  // in tokens, for the Ruler
   SmallDivider groups;
   SmallDivider splits;  // of every sequence, unless persistent
   SmallDivider page_size;
@@ -156,10 +157,9 @@ struct Span {
 // the running sum of that, so a sequence is placed from its own two entries and the total, with no scan.
 class Ruler {
  public:
-  static constexpr uint32_t kSequenceCost = 64;  // in tokens: reading q, and writing out
-
   constexpr Ruler(const DecodeProblem& p, int32_t total_pages)
       : page_size_(p.page_size),
+        sequence_cost_(p.schedule.sequence_cost),
         teams_(p.schedule.teams),
         ratio_(static_cast<uint64_t>(static_cast<float>(teams_ * Span::kTeamWidth) * 0x1p42F /
                                      static_cast<float>(cost_before(p.batch, total_pages)))) {}
@@ -173,7 +173,7 @@ class Ruler {
 
  private:
   constexpr uint64_t cost_before(uint32_t index, uint32_t page) const {
-    return uint64_t{page} * page_size_ + uint64_t{index} * kSequenceCost;
+    return uint64_t{page} * page_size_ + uint64_t{index} * sequence_cost_;
   }
   // Rounding to nearest hides the ratio's error: equal sequences meet the teams' edges exactly, as does the total.
   constexpr int32_t position(int32_t index, int32_t page) const {
@@ -181,6 +181,7 @@ class Ruler {
   }
 
   uint32_t page_size_;
+  uint32_t sequence_cost_;
   int32_t teams_;
   uint64_t ratio_;
 };
@@ -222,6 +223,15 @@ struct Stretch {
       if (item.sequence == last.sequence) return;
       const int32_t next = item.sequence + 1;
       item = next == last.sequence ? last : whole_item(p, read_sequence(p, next), group);
+    }
+  }
+
+  // The only items that can be splits.
+  template <class Work>
+  [[gnu::always_inline]] constexpr void for_each_end(Work work) const {
+    for (const Item* at = first.sequence == last.sequence ? &last : &first;; at = &last) {
+      work(Item{*at});
+      if (at == &last) return;
     }
   }
 };

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "kernels/sm90/mla/cooperative.cuh"
 #include "kernels/sm90/mla/launch.hpp"
 #include "kernels/sm90/mla/narrow/load.cuh"
 #include "kernels/sm90/mla/narrow/softmax.cuh"
@@ -100,9 +101,6 @@ int launch_mla_narrow(const mla::DecodeArguments& arguments, const MlaPlan& plan
                                          {narrow_decode<kMxfp4, false>, Layout<kMxfp4>::kBytes},
                                          {narrow_decode<kFp8, true>, Layout<kFp8>::kBytes}}};
   const auto [kernel, bytes] = variants.at(arguments.q_is_fp8 ? 3 : static_cast<size_t>(arguments.format));
-  const cudaError_t status = cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, bytes);
-  if (status != cudaSuccess) return status;
-
   const int64_t likely_pages = std::min<int64_t>(
       arguments.index_count, arguments.batch * ceil_div<int64_t>(arguments.kv_len, arguments.page_size));
   const Arguments p{{arguments, plan.schedule},
@@ -111,17 +109,7 @@ int launch_mla_narrow(const mla::DecodeArguments& arguments, const MlaPlan& plan
                     plan.in_flight,
                     plan.guessed_tiles,
                     mail_statuses(arguments.state, plan.schedule)};
-  cudaLaunchAttribute cooperative{};
-  cooperative.id = cudaLaunchAttributeCooperative;
-  cooperative.val.cooperative = plan.schedule.may_split() ? 1 : 0;
-  cudaLaunchConfig_t launch{};
-  launch.gridDim = static_cast<u32>(plan.schedule.blocks());
-  launch.blockDim = kThreads;
-  launch.dynamicSmemBytes = bytes;
-  launch.stream = static_cast<cudaStream_t>(stream);
-  launch.attrs = &cooperative;
-  launch.numAttrs = 1;
-  return cudaLaunchKernelEx(&launch, kernel, p);
+  return attention::launch_decode(kernel, p, kThreads, bytes, stream);
 }
 
 }  // namespace ulpgate::kernels::sm90

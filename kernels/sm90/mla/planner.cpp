@@ -35,16 +35,23 @@ MlaPlan plan_mla(const mla::DecodeArguments& arguments, std::optional<mla::Confi
   if (!config) config = tuned_config("sm90", arguments, mla_configs());
   const mla::Config chosen = config.value_or(mla::Config{wide_pays(arguments) ? kMlaWideRows : kMlaNarrowRows, {}});
   const bool is_wide = chosen.group_rows == kMlaWideRows;
-  MlaPlan plan{mla::plan_schedule(arguments, {sm_count, chosen.group_rows, is_wide ? 4 : 2}, chosen.schedule)};
+  const mla::Capacity capacity{.blocks = sm_count,
+                               .group_rows = chosen.group_rows,
+                               .least_tiles = is_wide ? 4 : 2,
+                               .sequence_cost = is_wide ? 128 : 64,
+                               .is_bound_by_arithmetic = is_wide || arguments.format == mla::KvFormat::kMxfp4};
+  MlaPlan plan{mla::plan_schedule(arguments, capacity, chosen.schedule)};
+  const size_t splitting_blocks = plan.schedule.may_split() ? plan.schedule.blocks() : 0;
   if (is_wide) {
-    plan.workspace_bytes = plan.schedule.may_split() ? plan.schedule.blocks() * kHandoverBytesPerBlock : 0;
+    plan.workspace_bytes = splitting_blocks * kPartialBytesPerBlock;
+    plan.state_bytes = splitting_blocks * kCountBytesPerBlock;
   } else {
     // A bf16 tile is twice as large as any other. Blocks of a team await the same tiles, so each must look further
     // ahead.
     const bool is_bf16 = arguments.format == mla::KvFormat::kBf16;
     plan.in_flight = is_bf16 ? 2 : plan.schedule.groups.divisor > 1 ? 4 : 3;
     plan.guessed_tiles = is_bf16 ? 1 : 2;
-    plan.state_bytes = plan.schedule.may_split() ? plan.schedule.blocks() * kMailBytesPerBlock : 0;
+    plan.state_bytes = splitting_blocks * kMailBytesPerBlock;
   }
   return plan;
 }

@@ -13,7 +13,8 @@ namespace ulpgate::kernels::sm90 {
 inline constexpr int kMlaNarrowRows = 16;
 inline constexpr int kMlaWideRows = 64;
 inline constexpr size_t kMailBytesPerBlock = 36868;
-inline constexpr size_t kHandoverBytesPerBlock = 139520;
+inline constexpr size_t kPartialBytesPerBlock = 147456;
+inline constexpr size_t kCountBytesPerBlock = 8;
 
 const std::vector<mla::Config>& mla_configs();
 

@@ -1,7 +1,8 @@
 // MLA decode for groups of 64 rows, on wgmma. It is bound by arithmetic. A block is a pipeline of four warpgroups,
-// joined by mbarriers: one loads, one makes the weights, and two add up the values. A second launch merges the splits.
+// joined by mbarriers: one loads, one makes the weights, and two add up the values. Splits merge in the same launch.
 #include <array>
 
+#include "kernels/sm90/mla/cooperative.cuh"
 #include "kernels/sm90/mla/launch.hpp"
 #include "kernels/sm90/mla/wide/load.cuh"
 #include "kernels/sm90/mla/wide/merge.cuh"
@@ -28,10 +29,12 @@ __global__ __launch_bounds__(kThreads, 1) void wide_decode(const __grid_constant
     c.landed()[c.thread].init(8);
     publish_to_matrix_units();  // and to the copy engine
   }
-  if (thread == 0) c.shared.cache_scale = tensor_scale<kFormat>(p);
+  // Three trips to memory at once. The first warps find the stretch.
+  if (thread == kThreads - 33) c.shared.cache_scale = tensor_scale<kFormat>(p);
+  if (thread == kThreads - 1 && p.schedule.may_split()) c.shared.goal = Counts(p).goal();
   find_stretch(p, c.seat, thread, kThreads, c.shared.stretch, EagerLoad{});
   __syncthreads();
-  if (thread == kThreads - 1 && p.schedule.may_split()) handover_of(p, blockIdx.x).last = c.shared.stretch.last;
+  if (thread == kThreads - 1 && p.schedule.may_split()) Counts(p).skip_unused(c.shared.stretch, c.shared.goal);
 
   if (role == 0) {
     set_registers<kBudget<kFormat>.load_registers(), kLaunchRegisters>();
@@ -42,6 +45,7 @@ __global__ __launch_bounds__(kThreads, 1) void wide_decode(const __grid_constant
   } else {
     set_registers<kValueRegisters, kLaunchRegisters>();
     run_values<kFormat>(c, role - 2);
+    merge_shares(c.afresh(), role - 2);
   }
 }
 
@@ -54,19 +58,7 @@ int launch_mla_wide(const mla::DecodeArguments& arguments, const MlaPlan& plan, 
   const auto kernel = std::array{wide_decode<kBf16>, wide_decode<kFp8>, wide_decode<kMxfp4>}.at(format);
   const int bytes =
       std::to_array<int>({sizeof(Shared<kBf16>), sizeof(Shared<kFp8>), sizeof(Shared<kMxfp4>)}).at(format);
-  const mla::DecodeProblem p{arguments, plan.schedule};
-  cudaError_t status = cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, bytes);
-  if (status != cudaSuccess) return status;
-  kernel<<<plan.schedule.blocks(), kThreads, bytes, static_cast<cudaStream_t>(stream)>>>(p);
-  status = cudaGetLastError();
-  if (status != cudaSuccess || !p.schedule.may_split()) return status;
-
-  // With few sequences, few blocks have work, and each of those has many splits.
-  const bool has_many_splits = p.schedule.teams > 2 * int64_t{p.batch};
-  const dim3 grid(plan.schedule.blocks(), kMergeTasks / kMergeWarps / (has_many_splits ? 1 : 2));
-  const auto merge = has_many_splits ? merge_splits<8> : merge_splits<3>;
-  merge<<<grid, dim3(32, kMergeWarps), 0, static_cast<cudaStream_t>(stream)>>>(p);
-  return cudaGetLastError();
+  return attention::launch_decode(kernel, mla::DecodeProblem{arguments, plan.schedule}, kThreads, bytes, stream);
 }
 
 }  // namespace ulpgate::kernels::sm90

@@ -60,13 +60,6 @@ ULPGATE_DEVICE u32 opaque(u32 value) {
   return value;
 }
 
-// The thread's number, read anew. What follows from it is then not hoisted over a main loop, where it would spill.
-ULPGATE_DEVICE int fresh_thread_index() {
-  int index = 0;
-  asm volatile("mov.u32 %0, %%tid.x;" : "=r"(index));
-  return index;
-}
-
 // A named barrier among kThreads threads. The second form also tells each whether any voted yes.
 template <int kId, int kThreads>
 struct Meeting {
@@ -146,21 +139,6 @@ template <class Item>
 ULPGATE_DEVICE Item* whole(Item* address) {
   asm("" : "+l"(address));
   return address;
-}
-
-// Counters between blocks. A count publishes what the block wrote before its last barrier.
-ULPGATE_DEVICE void count_up(int* counter) {
-  asm volatile("red.release.gpu.global.add.s32 [%0], 1;" ::"l"(counter) : "memory");
-}
-ULPGATE_DEVICE int count_and_read(int* counter) {
-  int before = 0;
-  asm volatile("atom.acq_rel.gpu.global.add.s32 %0, [%1], 1;" : "=r"(before) : "l"(counter) : "memory");
-  return before;
-}
-ULPGATE_DEVICE int read_counter(const int* counter) {
-  int value = 0;
-  asm volatile("ld.acquire.gpu.global.s32 %0, [%1];" : "=r"(value) : "l"(counter) : "memory");
-  return value;
 }
 
 ULPGATE_DEVICE void let_next_kernel_start() { asm volatile("griddepcontrol.launch_dependents;"); }

@@ -51,6 +51,21 @@ ULPGATE_DEVICE uint4 load_relaxed_or(uint4 v, bool wanted, const uint4* from) {
                : "memory");
   return v;
 }
+// Counters between blocks, of 32 bits. A count publishes what the block wrote before its last barrier.
+ULPGATE_DEVICE void count_up(void* counter) {
+  asm volatile("red.release.gpu.global.add.s32 [%0], 1;" ::"l"(counter) : "memory");
+}
+ULPGATE_DEVICE int count_and_read(int* counter) {
+  int before = 0;
+  asm volatile("atom.acq_rel.gpu.global.add.s32 %0, [%1], 1;" : "=r"(before) : "l"(counter) : "memory");
+  return before;
+}
+template <class Count>
+ULPGATE_DEVICE Count read_counter(const Count* counter) {
+  Count value = 0;
+  asm volatile("ld.acquire.gpu.global.s32 %0, [%1];" : "=r"(value) : "l"(counter) : "memory");
+  return value;
+}
 // Counts up to `last`, and then back to zero. Returns the count before.
 ULPGATE_DEVICE u32 count_around(void* counter, u32 last) {
   asm volatile("atom.relaxed.gpu.global.inc.u32 %0, [%1], %0;" : "+r"(last) : "l"(counter) : "memory");
@@ -82,6 +97,13 @@ ULPGATE_DEVICE u32 kept(u32 value) {
 ULPGATE_DEVICE const u8* kept(const u8* pointer) {
   asm volatile("" : "+l"(pointer));
   return pointer;
+}
+
+// The thread's number, read anew. What follows from it is then not hoisted over a main loop, where it would spill.
+ULPGATE_DEVICE int fresh_thread_index() {
+  int index = 0;
+  asm volatile("mov.u32 %0, %%tid.x;" : "=r"(index));
+  return index;
 }
 
 template <class Layout>

@@ -38,6 +38,7 @@ std::vector<std::string> mla_edges() {
       "batch=2 q_len=4 kv_len=258 page_size=2 values=census config=all",
       "batch=7 kv_len=400 page_size=8 lengths=skewed order=shuffled lse=1 values=offset config=all",
       "batch=2 heads=67 kv_len=420 page_size=4 lengths=ragged order=shuffled lse=1 values=census config=all",
+      "batch=3 heads=9 kv_len=1000 page_size=16 lengths=ragged lse=1 values=ramp config=all",
   });
   lines.insert(
       lines.end(),

@@ -69,6 +69,7 @@ class Batch {
     std::set<uint32_t> slots;
     for (uint32_t block = 0; block < schedule.blocks(); ++block) {
       const Seat seat(schedule, block);
+      expect_splits_at_ends(items(schedule, block));
       for (const Item& item : items(schedule, block)) {
         if (item.rows > 0) by_first_row[item.first_row].push_back(item);
         if (item.splits == 1) continue;
@@ -86,6 +87,14 @@ class Batch {
   }
 
  private:
+  // The kernels merge only these. And one that gathers the later splits has no tile after it.
+  static void expect_splits_at_ends(const std::vector<Item>& all) {
+    for (size_t i = 0; i < all.size(); ++i) {
+      ASSERT_TRUE(all[i].split == 0 || i == 0);
+      ASSERT_TRUE(all[i].split + 1 == all[i].splits || i + 1 == all.size());
+    }
+  }
+
   void expect_splits_in_order(const std::vector<Item>& splits) const {
     int32_t token = 0;
     for (int32_t split = 0; split < std::ssize(splits); ++split) {
@@ -179,6 +188,17 @@ TEST(MlaPlanner, NeverSplitsOverMoreBlocksThanRunAtOnce) {
       }
     }
   }
+}
+
+TEST(MlaPlanner, LeavesBlocksIdleOnlyWhereThatCostsLittle) {
+  const auto blocks = [](DecodeArguments arguments, KvFormat format) {
+    arguments.format = format;
+    return sm90::plan_mla(arguments, {}, kSms).schedule.blocks();
+  };
+  EXPECT_EQ(blocks(shape(64, 1024, 128), KvFormat::kBf16), 128);
+  EXPECT_EQ(blocks(shape(64, 8192, 128), KvFormat::kBf16), kSms);
+  EXPECT_EQ(blocks(shape(256, 8192), KvFormat::kBf16), 128);
+  EXPECT_EQ(blocks(shape(256, 8192), KvFormat::kMxfp4), kSms);
 }
 
 TEST(MlaPlanner, ChoosesByShape) {

@@ -67,13 +67,6 @@ ULPGATE_DEVICE void publish(const Context& c, const Item& item, const Piece (&pi
        c.t() == 0 ? uint4{tag, totals.x, totals.z, units[0]} : uint4{tag, totals.y, totals.w, units[1]});
 }
 
-// A lane's part of a piece, summed over splits.
-struct Merged {
-  Piece piece = {};
-  float reference = kNoScore;
-  float weight_sum = 0;
-};
-
 // One lane's messages from up to four splits.
 struct Delivery {
   uint4 values[4] = {};
@@ -103,25 +96,16 @@ struct Delivery {
   }
 
   // The `quads` that share a piece keep one reference.
-  ULPGATE_DEVICE void add_to(Merged& merged, int quads) const {
+  ULPGATE_DEVICE void add_to(MergedPiece& merged, int quads) const {
     float top = merged.reference;
     ULPGATE_UNROLL for (const uint4& total : totals) top = fmaxf(top, real(total.y));
     ULPGATE_UNROLL for (int mask = 4; mask < 32; mask *= 2) {
       if (mask < 4 * quads) top = fmaxf(top, lane_xor(top, mask));
     }
-    const float keep = fast_exp2(merged.reference - top);
-    merged.reference = top;
-    merged.weight_sum *= keep;
-    ULPGATE_UNROLL for (float& value : merged.piece) value *= keep;
+    merged.raise_to(top);
     ULPGATE_UNROLL for (int i = 0; i < 4; ++i) {
-      const float weight = fast_exp2(real(totals[i].y) - top);
-      const float factor = weight * real(totals[i].w);
-      merged.weight_sum += weight * real(totals[i].z);
-      ULPGATE_UNROLL for (int j = 0; j < 4; ++j) {
-        const float2 pair = from_f16x2(j == 0 ? values[i].x & ~kTagBits : word(values[i], j));
-        merged.piece[2 * j] += factor * pair.x;
-        merged.piece[2 * j + 1] += factor * pair.y;
-      }
+      merged.add({values[i].x & ~kTagBits, values[i].y, values[i].z, values[i].w},
+                 {real(totals[i].y), real(totals[i].z), real(totals[i].w)});
     }
   }
 };
@@ -143,7 +127,7 @@ ULPGATE_DEVICE void merge_item(const Context& c, const Item& item) {
     const auto row = static_cast<int>(2 * g + pair % 2);
     const u32 dimension = dimension_of<kFormat>(pair / 2, half, c.t());
     u16* out = c.p.out + u64{static_cast<u32>(item.first_row + row)} * kValueDims + dimension;
-    Merged merged;
+    MergedPiece merged;
     int first = 0;
     do {
       Delivery delivery;
@@ -164,17 +148,12 @@ ULPGATE_DEVICE void merge_item(const Context& c, const Item& item) {
   }
 }
 
-// Only a block's first and last items can be splits. It has published both before it waits here for any other block.
+// A block has published all its splits before it waits here for any other block.
 template <KvFormat kFormat>
 ULPGATE_DEVICE void merge_splits(const Context& c) {
-  const Stretch& stretch = c.header.stretch;
-#pragma unroll 1
-  for (const Item* at = stretch.first.sequence == stretch.last.sequence ? &stretch.last : &stretch.first;;
-       at = &stretch.last) {
-    const Item item = *at;
+  c.header.stretch.for_each_end([&](const Item& item) {
     if (item.splits > 1) merge_item<kFormat>(c, item);
-    if (at == &stretch.last) return;
-  }
+  });
 }
 
 }  // namespace ulpgate::kernels::sm90::attention::narrow

@@ -2,12 +2,11 @@
 // dimensions, for rows 2g + h.
 #pragma once
 
+#include "kernels/sm90/mla/merged_piece.cuh"
 #include "kernels/sm90/mla/narrow/layout.cuh"
 #include "kernels/sm90/mla/running_row.cuh"
 
 namespace ulpgate::kernels::sm90::attention::narrow {
-
-using Piece = float[8];  // sums of weighted values, in order of dimension
 
 // Adds up the sums of weights, which are spread over a quad.
 ULPGATE_DEVICE uint4 finish_totals(uint4 totals) {

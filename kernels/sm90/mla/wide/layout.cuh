@@ -47,13 +47,14 @@ struct Shared {
 
   u8 query[kSlabs - kBudget<kFormat>.held_steps / 4][kQuerySlab];
   u8 stages[kStages][kSlabs * kTileSlab];
-  uint4 weights[kStages][kTileTokens / 8][kRows];
-  uint4 totals[kStages][32];  // for each quad
+  uint4 weights[kStages][2][128];  // each thread's operand for 16 tokens
+  uint4 totals[kStages][32];       // for each quad
   alignas(128) u8 raw[kFormat == KvFormat::kBf16 ? 1 : kRawSlots * kTileTokens * row_bytes(kFormat)];
   u32 raw_scales[2][kFormat == KvFormat::kMxfp4 ? 128 : 1][5];  // the aligned words that hold a token's 18 bytes
   u64 barriers[3][kStages];
   u64 landed[kRawSlots][4];  // for each load warp
   float cache_scale;
+  u32 goal;  // of the Counts
   Stretch stretch;
 };
 
@@ -72,6 +73,7 @@ struct Context {
   ULPGATE_DEVICE Barrier emptied() const { return {shared_address(shared.barriers[2])}; }
   ULPGATE_DEVICE Barrier landed() const { return {shared_address(shared.landed)}; }
   ULPGATE_DEVICE u32 stage(u32 index) const { return shared_address(shared.stages[index]); }
+  ULPGATE_DEVICE u32 weights(u32 index, int step) const { return shared_address(&shared.weights[index][step][thread]); }
 
   // Each item passes through a shuffle. So ptxas knows that a warp stays together, and has the rings and the item in
   // uniform registers.
@@ -87,7 +89,7 @@ struct Context {
   }
 
   // What follows from this one's `thread` is not hoisted over a main loop, where it would spill.
-  ULPGATE_DEVICE Context afresh() const { return {p, shared, seat, static_cast<int>(kept(thread) & 127)}; }
+  ULPGATE_DEVICE Context afresh() const { return {p, shared, seat, fresh_thread_index() & 127}; }
 
   // A thread's fragments are of this row and the eighth after it, and of columns 2t and 2t + 1 in every eight.
   ULPGATE_DEVICE int row() const { return (thread >> 5) * 16 + (thread >> 2 & 7); }
@@ -131,10 +133,9 @@ ULPGATE_DEVICE void add_scores(float4 (&c)[4], u64 query, u64 keys) {
 #undef ULPGATE_WGMMA
 }
 
-// 64 rows by two slabs' dimensions by 16 tokens. The operands go by their shared addresses.
+// 64 rows by two slabs' dimensions by 16 tokens. The values go by their shared address.
 template <KvFormat kFormat>
-ULPGATE_DEVICE void add_values(float4* c, u32 weights, u32 values) {
-  const u64 unswizzled = weights >> 4 | u64{kRows} << 16 | u64{8} << 32;
+ULPGATE_DEVICE void add_values(float4* c, uint4 weights, u32 values) {
   const u64 transposed = values >> 4 | u64{kTileSlab / 16} << 16 | u64{1024 / 16} << 32 | u64{1} << 62;
 #define ULPGATE_EIGHT(i) \
   ULPGATE_FRAGMENTS(c, i), ULPGATE_FRAGMENTS(c, (i) + 2), ULPGATE_FRAGMENTS(c, (i) + 4), ULPGATE_FRAGMENTS(c, (i) + 6)
@@ -142,9 +143,9 @@ ULPGATE_DEVICE void add_values(float4* c, u32 weights, u32 values) {
   asm volatile("wgmma.mma_async.sync.aligned.m64n128k16.f32." TYPES                                                    \
                " {%0,%1,%2,%3,%4,%5,%6,%7,%8,%9,%10,%11,%12,%13,%14,%15,%16,%17,%18,%19,%20,%21,%22,%23,%24,%25,%26,%" \
                "27,%28,%29,%30,%31,%32,%33,%34,%35,%36,%37,%38,%39,%40,%41,%42,%43,%44,%45,%46,%47,%48,%49,%50,%51,%"  \
-               "52,%53,%54,%55,%56,%57,%58,%59,%60,%61,%62,%63}, %64, %65, 1, 1, 1, 0, 1;"                             \
+               "52,%53,%54,%55,%56,%57,%58,%59,%60,%61,%62,%63}, {%64,%65,%66,%67}, %68, 1, 1, 1, 1;"                  \
                : ULPGATE_EIGHT(0), ULPGATE_EIGHT(8)                                                                    \
-               : "l"(unswizzled), "l"(transposed))
+               : "r"(weights.x), "r"(weights.y), "r"(weights.z), "r"(weights.w), "l"(transposed))
   if constexpr (kFormat == KvFormat::kFp8) ULPGATE_WGMMA("f16.f16");
   if constexpr (kFormat != KvFormat::kFp8) ULPGATE_WGMMA("bf16.bf16");
 #undef ULPGATE_WGMMA

@@ -23,6 +23,7 @@ class Loader {
         widen_tiles(item);
       }
     });
+    gather_splits(c_.shared.stretch.last);
     wait_for_copies();
   }
 
@@ -73,6 +74,26 @@ class Loader {
       const u32 row = row_of(item, first + token, page);
       page = page_of(item, first + kTileTokens + token);
       copy_row(c_.thread, c_.p.kv, row);
+    }
+  }
+
+  // Each Half is a stage. The last split comes first, since its block began with it.
+  ULPGATE_DEVICE void gather_splits(const Item& item) {
+    static_assert(sizeof(Half) == sizeof(c_.shared.stages[0]));
+    const int thread = c_.afresh().thread;
+#pragma unroll 1
+    for (int split = gathered_splits(item); split > 0; --split) {
+      const u32 slot = slot_of(c_.p, c_.seat, item, split);
+      Counts(c_.p).await(slot, c_.shared.goal);
+#pragma unroll 1
+      for (const Half& half : partial_at(c_.p, slot).halves) {
+        const u32 stage = empty_stage();
+        ULPGATE_UNROLL for (u32 i = 0; i < sizeof(Half) / 16; i += 128) {
+          copy_async(stage + 16 * (i + thread), reinterpret_cast<const uint4*>(&half) + i + thread);
+        }
+        arrive_after_copies(c_.loaded()[ring_.slot]);
+        ring_.advance();
+      }
     }
   }
 
