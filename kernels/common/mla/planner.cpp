@@ -49,9 +49,11 @@ Schedule plan_schedule(const DecodeArguments& arguments, const Capacity& capacit
       std::clamp<int64_t>(std::min(capacity.blocks / groups, batch * most_splits), 1, config.most_teams);
   const int64_t splits = fewest_parts(tiles, std::max<int64_t>(teams / batch, 1));
 
-  // Only the persistent schedule balances lengths. It has nothing to balance in one sequence, or in a few short ones.
-  // And where a team is a large part of the GPU, whole teams leave too much of it idle.
-  const bool has_lengths_to_balance = batch > 1 && (most_splits > 1 || batch > teams);
+  // Only the persistent schedule balances lengths. It has nothing to balance in one sequence, and short splits take
+  // less than the second item that it gives a block. Where a team is a large part of the GPU, whole teams leave too
+  // much idle.
+  constexpr int64_t kShortSplitTiles = 8;
+  const bool has_lengths_to_balance = batch > teams || (batch > 1 && tiles > splits * kShortSplitTiles);
   const bool teams_fill_the_gpu = 5 * (capacity.blocks % groups) < capacity.blocks;
   const bool is_persistent = config.method == Method::kAutomatic ? has_lengths_to_balance && teams_fill_the_gpu
                                                                  : config.method == Method::kPersistent;

@@ -206,6 +206,8 @@ TEST(MlaPlanner, ChoosesByShape) {
   EXPECT_TRUE(sm90(shape(64, 8192)).is_persistent);
   EXPECT_FALSE(sm90(shape(1, 8192)).is_persistent);
   EXPECT_FALSE(sm90(shape(20, 64)).may_split());
+  EXPECT_FALSE(sm90(shape(32, 1000)).is_persistent);
+  EXPECT_TRUE(sm90(shape(32, 1100)).is_persistent);
   EXPECT_EQ(sm90(shape(64, 8192, 32)).group_rows, 16);
   EXPECT_EQ(sm90(shape(4, 1024, 128)).group_rows, 16);
   EXPECT_EQ(sm90(shape(64, 8192, 128)).group_rows, 64);
