@@ -3,6 +3,7 @@
 
 #include "kernels/common/mla/schedule.hpp"
 #include "kernels/sm90/ptx/approximate.cuh"
+#include "kernels/sm90/ptx/async_copy.cuh"
 #include "kernels/sm90/ptx/bf16x2.cuh"
 #include "kernels/sm90/ptx/matrix.cuh"
 #include "kernels/sm90/ptx/memory.cuh"
@@ -166,27 +167,6 @@ class Reader {
  private:
   u64 policy_ = 0;
 };
-
-ULPGATE_DEVICE void copy_async(u32 to, const void* from) {
-  asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(to), "l"(from) : "memory");
-}
-
-// Reads only the first `bytes` of the word.
-ULPGATE_DEVICE void copy_word_async(u32 to, const void* from, u32 bytes) {
-  asm volatile("cp.async.ca.shared.global [%0], [%1], 4, %2;" ::"r"(to), "l"(from), "r"(bytes) : "memory");
-}
-
-ULPGATE_DEVICE void end_group_of_copies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
-template <int kPending>
-ULPGATE_DEVICE void wait_for_groups_of_copies() {
-  asm volatile("cp.async.wait_group %0;" ::"n"(kPending) : "memory");
-}
-ULPGATE_DEVICE void wait_for_copies() { asm volatile("cp.async.wait_all;" ::: "memory"); }
-
-// One of the barrier's arrivals, once all of this thread's copy_async have landed.
-ULPGATE_DEVICE void arrive_after_copies(Barrier barrier) {
-  asm volatile("cp.async.mbarrier.arrive.noinc.shared::cta.b64 [%0];" ::"r"(barrier.address) : "memory");
-}
 
 // For the schedule's reads of the index tables, which must all be on their way before the first is used.
 struct EagerLoad {

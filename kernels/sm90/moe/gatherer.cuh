@@ -87,7 +87,7 @@ class UnitCopier {
       if (i * kWarps >= groups_) break;
       ULPGATE_UNROLL for (int j = 0; j < 4; ++j) {
         const u8* source = from + u64{j < 2 ? rows_[i].x : rows_[i].y} * row_bytes;
-        copy16((j < 2 ? first : first ^ 0x90) + i * kWarps * 2048 + j % 2 * 1024, source + j % 2 * 128);
+        copy_async((j < 2 ? first : first ^ 0x90) + i * kWarps * 2048 + j % 2 * 1024, source + j % 2 * 128);
       }
     }
   }
@@ -177,7 +177,7 @@ ULPGATE_DEVICE void run_gatherers(const Pipeline& pipe, int thread) {
     __syncwarp();
     arrive(barrier_at(pipe.head.retired, entries.slot()));
   }
-  await_copies();
+  wait_for_copies();
 }
 
 }  // namespace ulpgate::kernels::moe::hopper

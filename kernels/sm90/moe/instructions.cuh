@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kernels/common/moe/workgroup.cuh"
+#include "kernels/sm90/ptx/async_copy.cuh"
 #include "kernels/sm90/ptx/matrix.cuh"
 #include "kernels/sm90/ptx/tensor_map.cuh"
 
@@ -54,12 +55,6 @@ ULPGATE_DEVICE void pin_sums(u32 (&sums)[2][kCount]) {
   ULPGATE_UNROLL for (int i = 0; i < 2 * kCount; ++i) asm volatile("" : "+r"(sums[i / kCount][i % kCount]));
 }
 
-// The compiler forgets how the value was made: it neither computes it again, nor hoists what follows from it.
-ULPGATE_DEVICE u32 opaque(u32 value) {
-  asm volatile("" : "+r"(value));
-  return value;
-}
-
 // A named barrier among kThreads threads. The second form also tells each whether any voted yes.
 template <int kId, int kThreads>
 struct Meeting {
@@ -86,22 +81,6 @@ ULPGATE_DEVICE void write16(u32 address, uint4 v) {
 }
 ULPGATE_DEVICE void write4(u32 address, u32 value) {
   asm volatile("st.shared.u32 [%0], %1;" ::"r"(address), "r"(value));
-}
-
-// Asynchronous copies to shared memory.
-ULPGATE_DEVICE void copy16(u32 to, const void* from) {
-  asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(to), "l"(from) : "memory");
-}
-ULPGATE_DEVICE void copy4(u32 to, const void* from) {
-  asm volatile("cp.async.ca.shared.global [%0], [%1], 4;" ::"r"(to), "l"(from) : "memory");
-}
-ULPGATE_DEVICE void await_copies() { asm volatile("cp.async.wait_all;" ::: "memory"); }
-// The first is one of the barrier's counted arrivals. The second only holds the phase open.
-ULPGATE_DEVICE void arrive_after_copies(Barrier done) {
-  asm volatile("cp.async.mbarrier.arrive.noinc.shared::cta.b64 [%0];" ::"r"(done.address) : "memory");
-}
-ULPGATE_DEVICE void hold_for_copies(Barrier done) {
-  asm volatile("cp.async.mbarrier.arrive.shared::cta.b64 [%0];" ::"r"(done.address) : "memory");
 }
 
 // As load_box, for data that is read once: it is the first to leave L2.

@@ -29,11 +29,11 @@ ULPGATE_DEVICE void run_producers(const Pipeline& pipe, const WeightMaps& maps, 
   ULPGATE_UNROLL for (int first = 0; first < kCachedChunks; first += kProducerThreads) {
     const int chunk = first + thread;
     if (chunk < min(p.list.capacity, kCachedChunks))
-      copy16(shared_address(&pipe.head.chunks[chunk]), p.list.chunks + chunk);
+      copy_async(shared_address(&pipe.head.chunks[chunk]), p.list.chunks + chunk);
   }
   if (thread == 32) pipe.head.queue = make_queue(p, counts);
   if (counts.all == 0 && !p.reduces) clear_all_sums(p);
-  await_copies();
+  wait_for_copies();
   __syncwarp();
   Producers::meet();
   if (uniform(thread / 32) == 0) {

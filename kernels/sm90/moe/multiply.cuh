@@ -53,15 +53,15 @@ class WeightReader {
     const ExpertWeights& w = p.weights(is_down != 0);
     const u32 row = first_own_row(is_down != 0, w.is_shuffled, thread);
     ULPGATE_UNROLL for (int i = 0; i < (kKeepsPlaces ? 8 : 1); ++i) {
-      codes_[i] = opaque(code_place(w, row, thread % 4) ^ (i == 0 ? 0 : steps_.codes[i]));
-      scales_[i] = opaque(scale_place(w, row, thread % 4) + (i == 0 ? 0 : steps_.scales[i]));
+      codes_[i] = kept(code_place(w, row, thread % 4) ^ (i == 0 ? 0 : steps_.codes[i]));
+      scales_[i] = kept(scale_place(w, row, thread % 4) + (i == 0 ? 0 : steps_.scales[i]));
     }
   }
 
   // Past the end of K the codes are zero and the scales are junk, so `to` keeps the scales that it had.
   ULPGATE_DEVICE void read(const Pipeline& pipe, Cursor at, int half, bool wanted, bool is_inside, HalfStep& to) {
     const u32 slot = pipe.weights(at.slot());
-    if (!kKeepsPlaces) codes_[0] = opaque(codes_[0]), scales_[0] = opaque(scales_[0]);
+    if (!kKeepsPlaces) codes_[0] = kept(codes_[0]), scales_[0] = kept(scales_[0]);
     ULPGATE_UNROLL for (int i = 4 * half; i < 4 * half + 4; ++i) {
       const bool is_kept = kKeepsPlaces || i == 0;
       const u32 codes = slot + (is_kept ? codes_[i] : codes_[0] ^ steps_.codes[i]);

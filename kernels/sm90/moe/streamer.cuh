@@ -109,7 +109,7 @@ class Streamer {
     for (u32 i = own_lane(); i < kUpColumns * 3; i += 32) {
       const u64 word =
           (u64{first_row + i / 3} * w.blocks + step * kStepBlocks + i % 3 * 4 - plain_scale_lead(w.blocks)) / 4;
-      if (word < words) copy4(to + 4 * i, w.scales + 4 * word);
+      if (word < words) copy_word_async(to + 4 * i, w.scales + 4 * word);
     }
   }
 

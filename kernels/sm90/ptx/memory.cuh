@@ -88,7 +88,7 @@ ULPGATE_DEVICE void read1_if(bool wanted, u32 address, u32& value) {
                : "memory");
 }
 
-// Hides how a value was made, so that the compiler does not make it anew at each use.
+// Hides how a value was made: the compiler neither makes it anew at each use, nor hoists what follows from it.
 ULPGATE_DEVICE u32 kept(u32 value) {
   asm volatile("" : "+r"(value));
   return value;
