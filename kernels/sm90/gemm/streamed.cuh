@@ -172,11 +172,15 @@ class StreamedWarp {
 
   // Two rounds are on their way at once. Each warpgroup gives this job to a warp of another scheduler.
   ULPGATE_DEVICE void copy_weights(u32 round) const {
-    if (tile_ != group_ || !has(round) || !elect()) return;
+    if (tile_ != group_ || !has(round)) return;
     if (round == 0) {
-      ULPGATE_UNROLL for (u32 each = 0; each < kRounds; ++each) arrived(each).init(1);
-      publish_barriers();
+      if (elect()) {
+        ULPGATE_UNROLL for (u32 each = 0; each < kRounds; ++each) arrived(each).init(1);
+        publish_barriers();
+      }
+      __syncwarp();  // ptxas may make `init` the whole warp's, which racecheck then holds against one lane's arrival
     }
+    if (!elect()) return;
     shared_.weights[group_][round].load(maps_, share_.first_chunk + group_ + 4 * round, arrived(round));
   }
 
