@@ -74,6 +74,12 @@ ULPGATE_DEVICE void release(Barrier barrier, u32 arrivals) {
   asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0], %1;" ::"r"(barrier.address), "r"(arrivals) : "memory");
 }
 
+// On the barrier in the same place of another block of the cluster.
+ULPGATE_DEVICE void release_in_peer(u32 peer, Barrier barrier, u32 arrivals) {
+  asm volatile("mbarrier.arrive.shared::cluster.b64 _, [%0], %1;" ::"r"(in_peer(barrier.address, peer)), "r"(arrivals)
+               : "memory");
+}
+
 // The first kBytes of the result.
 template <int kBytes = 16>
 ULPGATE_DEVICE uint4 read_shared(u32 at) {

@@ -24,6 +24,14 @@ bool wide_pays(const mla::DecodeArguments& arguments) {
   return rows > 2 * kMlaNarrowRows && saving * arguments.batch * arguments.kv_len > kWideStartPicoseconds;
 }
 
+// Both blocks of a pair must take the same tiles, so no number of queries may leave one of them without rows.
+bool groups_come_in_pairs(const mla::DecodeArguments& arguments) {
+  for (int64_t queries = 1; queries <= arguments.q_len; ++queries) {
+    if (ceil_div<int64_t>(queries * arguments.heads, kMlaWideRows) % 2 != 0) return false;
+  }
+  return arguments.q_len > 0 && arguments.heads > 0;
+}
+
 }  // namespace
 
 const std::vector<mla::Config>& mla_configs() {
@@ -43,6 +51,7 @@ MlaPlan plan_mla(const mla::DecodeArguments& arguments, std::optional<mla::Confi
   MlaPlan plan{mla::plan_schedule(arguments, capacity, chosen.schedule)};
   const size_t splitting_blocks = plan.schedule.may_split() ? plan.schedule.blocks() : 0;
   if (is_wide) {
+    plan.is_paired = arguments.format == mla::KvFormat::kMxfp4 && groups_come_in_pairs(arguments);
     plan.workspace_bytes = splitting_blocks * kPartialBytesPerBlock;
     plan.state_bytes = splitting_blocks * kCountBytesPerBlock;
   } else {

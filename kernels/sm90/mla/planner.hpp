@@ -20,8 +20,9 @@ const std::vector<mla::Config>& mla_configs();
 
 struct MlaPlan {
   mla::Schedule schedule;
-  int in_flight = 0;      // tiles; narrow only
-  int guessed_tiles = 0;  // likewise
+  int in_flight = 0;       // tiles; narrow only
+  int guessed_tiles = 0;   // likewise
+  bool is_paired = false;  // wide only: two blocks of a team share the unpacking of MXFP4
   size_t workspace_bytes = 0;
   size_t state_bytes = 0;
 };

@@ -20,11 +20,14 @@ ULPGATE_DEVICE void mma(float4& c, uint4 w, u32 tokens_low, u32 tokens_high) {
       : "r"(w.x), "r"(w.y), "r"(w.z), "r"(w.w), "r"(tokens_low), "r"(tokens_high));
 }
 
+// In a cluster, a shared address has the block's rank in its upper bits.
+ULPGATE_DEVICE u32 within_block(u32 address) { return address & 0x3FFFF; }
+
 // A slab is 64 bf16 of K for each token, in shared memory. Eight tokens fill 1024 bytes, with the 128-byte swizzle,
 // and the next eight are kGroupBytes on. Adding 1 to the descriptor moves on by 16 bytes.
 template <u32 kGroupBytes>
 ULPGATE_DEVICE u64 slab_descriptor(u32 address) {
-  return (address & 0x3FFFF) >> 4 | u64{1} << 16 | u64{kGroupBytes / 16} << 32 | u64{1} << 62;
+  return within_block(address) >> 4 | u64{1} << 16 | u64{kGroupBytes / 16} << 32 | u64{1} << 62;
 }
 
 // One k = 16 step for a warpgroup's 64 rows, and 8 tokens for each fragment.

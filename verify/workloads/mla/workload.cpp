@@ -48,6 +48,10 @@ std::vector<std::string> mla_edges() {
        "mode=split batch=3 heads=4 q_len={1,3} kv_len=90 page_size={1,8} lengths=ragged lse=1",
        "mode=merge batch={0,3} heads={1,16} q_len={1,3} splits={1,5} lse=1",
        "mode=merge batch=2 heads=3 splits={4,33,140} lse={0,1} values={census,offset,dominant,ramp}"});
+  // Two groups of 64 rows may share the unpacking of each tile.
+  lines.emplace_back(
+      "batch=9 heads=128 q_len=2 kv_len=140 queries=ragged lengths=skewed kv_dtype=mxfp4 values=census config=all");
+  lines.emplace_back("batch=1 heads=65 kv_len=1100 kv_dtype=mxfp4 values=scaled config=all");
   // The first, the second and the last sequence is empty.
   lines.emplace_back("batch=3 heads=2 kv_len=20 page_size=16 lengths=skewed seed={23,5,8}");
   lines.emplace_back("batch=1 heads=1 kv_len=3 others=160");

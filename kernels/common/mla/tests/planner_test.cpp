@@ -201,6 +201,34 @@ TEST(MlaPlanner, LeavesBlocksIdleOnlyWhereThatCostsLittle) {
   EXPECT_EQ(blocks(shape(256, 8192), KvFormat::kMxfp4), kSms);
 }
 
+// A block whose partner took other tiles would wait for ever.
+TEST(MlaPlanner, PairsOnlyBlocksThatTakeTheSameTiles) {
+  int paired = 0;
+  for (int32_t heads = 1; heads <= 260; ++heads) {
+    for (int32_t q_len = 1; q_len <= 8; ++q_len) {
+      DecodeArguments arguments = shape(3, 500, heads);
+      arguments.q_len = q_len;
+      arguments.format = KvFormat::kMxfp4;
+      const sm90::MlaPlan plan = sm90::plan_mla(arguments, Config{sm90::kMlaWideRows, {}}, kSms);
+      if (heads == 128) {
+        EXPECT_TRUE(plan.is_paired);
+      }
+      if (!plan.is_paired) continue;
+      ++paired;
+      const auto groups = static_cast<int32_t>(plan.schedule.groups.divisor);
+      ASSERT_EQ(groups % 2, 0);
+      for (int32_t queries = 0; queries <= q_len; ++queries) {
+        const Sequence sequence{0, 0, 500, 1, 0, queries};
+        const auto tiles = [&](int32_t group) {
+          return whole_item({arguments, plan.schedule}, sequence, group).tiles();
+        };
+        for (int32_t group = 0; group < groups; group += 2) ASSERT_EQ(tiles(group), tiles(group + 1));
+      }
+    }
+  }
+  EXPECT_GT(paired, 8);
+}
+
 TEST(MlaPlanner, ChoosesByShape) {
   const auto sm90 = [](const DecodeArguments& arguments) { return sm90::plan_mla(arguments, {}, kSms).schedule; };
   EXPECT_TRUE(sm90(shape(64, 8192)).is_persistent);

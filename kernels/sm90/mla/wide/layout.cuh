@@ -25,27 +25,37 @@ inline constexpr u32 kQuerySlab = kRows * 128;
 inline constexpr u32 kTileSlab = kTileTokens * 128;
 inline constexpr u32 kScoreWarpsBarrier = 1;
 
-// How a format shares out registers and shared memory. The more the load warps have to do, the less of q is held.
-struct Budget {
-  int held_steps;  // of q, in the score warps' registers
+// How one kernel shares out its work, registers and shared memory. The more the load warps have to do, the less of q
+// is held.
+struct Design {
+  KvFormat format;
+  // Two blocks of a team are a cluster. Each widens half of a tile's values, and copies them to its partner's stage.
+  bool is_paired = false;
+  int held_steps = 24;  // of q, in the score warps' registers
   int stages;
   int raw_slots = 1;  // bf16 uses none
+  // A tile's weights are passed on at this step of the next tile's products, so that the value warps have the matrix
+  // units just when the softmax leaves them idle. The steps are the best of a sweep, whose worst is 7% slower.
+  int passing_step = 10;
 
   constexpr int score_registers() const { return 56 + 4 * held_steps; }
   constexpr int load_registers() const { return 4 * kLaunchRegisters - 2 * kValueRegisters - score_registers(); }
 };
 
-template <KvFormat kFormat>
-inline constexpr Budget kBudget = kFormat == KvFormat::kBf16  ? Budget{.held_steps = 24, .stages = 5}
-                                  : kFormat == KvFormat::kFp8 ? Budget{.held_steps = 24, .stages = 3, .raw_slots = 4}
-                                                              : Budget{.held_steps = 20, .stages = 4, .raw_slots = 3};
+constexpr Design design_of(KvFormat format, bool is_paired) {
+  if (format == KvFormat::kBf16) return {.format = format, .stages = 5};
+  if (format == KvFormat::kFp8) return {.format = format, .stages = 3, .raw_slots = 4};
+  if (is_paired) return {.format = format, .is_paired = true, .stages = 4, .raw_slots = 3};
+  return {.format = format, .held_steps = 20, .stages = 4, .raw_slots = 3, .passing_step = kSteps};
+}
 
-template <KvFormat kFormat>
+template <Design kDesign>
 struct Shared {
-  static constexpr int kStages = kBudget<kFormat>.stages;
-  static constexpr int kRawSlots = kBudget<kFormat>.raw_slots;
+  static constexpr KvFormat kFormat = kDesign.format;
+  static constexpr int kStages = kDesign.stages;
+  static constexpr int kRawSlots = kDesign.raw_slots;
 
-  u8 query[kSlabs - kBudget<kFormat>.held_steps / 4][kQuerySlab];
+  u8 query[kSlabs - kDesign.held_steps / 4][kQuerySlab];
   u8 stages[kStages][kSlabs * kTileSlab];
   uint4 weights[kStages][2][128];  // each thread's operand for 16 tokens
   uint4 totals[kStages][32];       // for each quad
@@ -59,12 +69,12 @@ struct Shared {
 };
 
 // What each thread knows of its block. `thread` counts within its warpgroup.
-template <KvFormat kFormat>
+template <Design kDesign>
 struct Context {
-  using Position = RingPosition<Shared<kFormat>::kStages>;
+  using Position = RingPosition<Shared<kDesign>::kStages>;
 
   const DecodeProblem& p;
-  Shared<kFormat>& shared;
+  Shared<kDesign>& shared;
   Seat seat;
   int thread;
 
@@ -74,6 +84,14 @@ struct Context {
   ULPGATE_DEVICE Barrier landed() const { return {shared_address(shared.landed)}; }
   ULPGATE_DEVICE u32 stage(u32 index) const { return shared_address(shared.stages[index]); }
   ULPGATE_DEVICE u32 weights(u32 index, int step) const { return shared_address(&shared.weights[index][step][thread]); }
+
+  ULPGATE_DEVICE static u32 rank_in_pair() { return kDesign.is_paired ? blockIdx.x % 2 : 0; }
+
+  // Both blocks of a pair write to a stage, so each thread that has read it tells both.
+  ULPGATE_DEVICE void leave_stage(u32 index, u32 arrivals = 1) const {
+    release(emptied()[index], arrivals);
+    if (kDesign.is_paired) release_in_peer(rank_in_pair() ^ 1, emptied()[index], arrivals);
+  }
 
   // Each item passes through a shuffle. So ptxas knows that a warp stays together, and has the rings and the item in
   // uniform registers.
@@ -133,7 +151,7 @@ ULPGATE_DEVICE void add_scores(float4 (&c)[4], u64 query, u64 keys) {
 #undef ULPGATE_WGMMA
 }
 
-// 64 rows by two slabs' dimensions by 16 tokens. The values go by their shared address.
+// 64 rows by two slabs' dimensions by 16 tokens. The values go by their address within the block.
 template <KvFormat kFormat>
 ULPGATE_DEVICE void add_values(float4* c, uint4 weights, u32 values) {
   const u64 transposed = values >> 4 | u64{kTileSlab / 16} << 16 | u64{1024 / 16} << 32 | u64{1} << 62;

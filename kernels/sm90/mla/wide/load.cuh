@@ -6,13 +6,14 @@
 
 namespace ulpgate::kernels::sm90::attention::wide {
 
-template <KvFormat kFormat>
+template <Design kDesign>
 class Loader {
-  using Raw = RawRing<kFormat>;
+  static constexpr KvFormat kFormat = kDesign.format;
+  using Raw = RawRing<kDesign>;
   static constexpr bool kIsMxfp4 = kFormat == KvFormat::kMxfp4;
 
  public:
-  ULPGATE_DEVICE explicit Loader(const Context<kFormat>& c) : c_(c), raw_(c) {}
+  ULPGATE_DEVICE explicit Loader(const Context<kDesign>& c) : c_(c), raw_(c) {}
 
   ULPGATE_DEVICE void run() {
     c_.for_each_item([&](const Item& item) {
@@ -25,6 +26,10 @@ class Loader {
     });
     gather_splits(c_.shared.stretch.last);
     wait_for_copies();
+    // A block must outlive its copies to its partner, and the partner's arrivals at its barriers.
+    if (kDesign.is_paired) {
+      for (int i = 0; i < kDesign.stages; ++i, ring_.advance()) await_empty_stage();
+    }
   }
 
  private:
@@ -41,8 +46,9 @@ class Loader {
   }
   ULPGATE_DEVICE static u32 query_row(const Item& item, int row) { return item.first_row + min(row, item.rows - 1); }
 
+  ULPGATE_DEVICE void await_empty_stage() const { c_.emptied()[ring_.slot].wait(ring_.parity ^ 1); }
   ULPGATE_DEVICE u32 empty_stage() const {
-    c_.emptied()[ring_.slot].wait(ring_.parity ^ 1);
+    await_empty_stage();
     return c_.stage(ring_.slot);
   }
 
@@ -98,8 +104,13 @@ class Loader {
   }
 
   ULPGATE_DEVICE void widen(typename Raw::Pieces& pieces) {
-    raw_.widen(pieces, empty_stage());
-    release(c_.loaded()[ring_.slot]);
+    await_empty_stage();
+    raw_.widen(pieces, ring_.slot);
+    if (kDesign.is_paired) {
+      c_.loaded()[ring_.slot].arrive_expecting(Raw::kPartnersBytes / 128);
+    } else {
+      release(c_.loaded()[ring_.slot]);
+    }
     ring_.advance();
   }
 
@@ -154,8 +165,8 @@ class Loader {
     }
   }
 
-  const Context<kFormat>& c_;
-  typename Context<kFormat>::Position ring_;
+  const Context<kDesign>& c_;
+  typename Context<kDesign>::Position ring_;
   Raw raw_;
 };
 

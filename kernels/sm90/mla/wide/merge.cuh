@@ -8,8 +8,8 @@ namespace ulpgate::kernels::sm90::attention::wide {
 
 inline constexpr int kSplitsInFlight = 12;
 
-template <KvFormat kFormat>
-ULPGATE_DEVICE MergedPiece merge_piece(const Context<kFormat>& c, const Item& item, u32 eight, u32 piece) {
+template <Design kDesign>
+ULPGATE_DEVICE MergedPiece merge_piece(const Context<kDesign>& c, const Item& item, u32 eight, u32 piece) {
   const u32 thread = eight / 2 * 32 + c.thread % 32;  // that had it
   MergedPiece merged;
   for (int first = 0; first < item.splits; first += kSplitsInFlight) {
@@ -31,8 +31,8 @@ ULPGATE_DEVICE MergedPiece merge_piece(const Context<kFormat>& c, const Item& it
   return merged;
 }
 
-template <KvFormat kFormat>
-ULPGATE_DEVICE void merge_share(const Context<kFormat>& c, const Item& item, int value_warp) {
+template <Design kDesign>
+ULPGATE_DEVICE void merge_share(const Context<kDesign>& c, const Item& item, int value_warp) {
   const int tasks = ceil_div(item.rows, 8) * 2 * kHalfPieces;
   int task = value_warp * item.splits + item.split;
   if (task >= tasks) return;
@@ -45,15 +45,15 @@ ULPGATE_DEVICE void merge_share(const Context<kFormat>& c, const Item& item, int
     const int piece = task % (2 * kHalfPieces);
     const int row = 8 * eight + c.thread % 32 / 4;
     const MergedPiece merged = merge_piece(c, item, eight, piece);
-    const Normalizer<kFormat> normalize(merged.weight_sum, c.shared.cache_scale);
+    const Normalizer<kDesign.format> normalize(merged.weight_sum, c.shared.cache_scale);
     store_piece(c, item, row, piece, [&](int i) { return normalize(merged.piece[i]); });
     if (piece == 0) store_lse(c, item, row, merged.reference, merged.weight_sum);
   }
 }
 
 // A block has sent all its splits before it waits here for any other block.
-template <KvFormat kFormat>
-ULPGATE_DEVICE void merge_shares(const Context<kFormat>& c, int half) {
+template <Design kDesign>
+ULPGATE_DEVICE void merge_shares(const Context<kDesign>& c, int half) {
   c.shared.stretch.for_each_end([&](const Item& item) {
     if (is_merged_by_all(item)) merge_share(c, item, 4 * half + c.thread / 32);
   });

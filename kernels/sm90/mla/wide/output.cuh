@@ -14,8 +14,8 @@ ULPGATE_DEVICE void trade(u32& a, u32& b, int lane, int distance) {
 }
 
 // A quad rounds one of a row's 16 pieces and trades it, so that each lane has 16 bytes. `value(i)` is the lane's i-th.
-template <KvFormat kFormat, class Value>
-ULPGATE_DEVICE void store_piece(const Context<kFormat>& c, const Item& item, int row, int piece, Value value) {
+template <Design kDesign, class Value>
+ULPGATE_DEVICE void store_piece(const Context<kDesign>& c, const Item& item, int row, int piece, Value value) {
   u32 x[4];
   ULPGATE_UNROLL for (int i = 0; i < 4; ++i) x[i] = to_bf16x2(value(2 * i), value(2 * i + 1));
   ULPGATE_UNROLL for (int i = 0; i < 4; i += 2) trade(x[i], x[i + 1], c.t(), 1);
@@ -24,8 +24,8 @@ ULPGATE_DEVICE void store_piece(const Context<kFormat>& c, const Item& item, int
   if (row < item.rows) stream_out(out + 32 * piece, uint4{x[0], x[1], x[2], x[3]});
 }
 
-template <KvFormat kFormat>
-ULPGATE_DEVICE void store_lse(const Context<kFormat>& c, const Item& item, int row, float reference, float weight_sum) {
+template <Design kDesign>
+ULPGATE_DEVICE void store_lse(const Context<kDesign>& c, const Item& item, int row, float reference, float weight_sum) {
   if (row < item.rows && c.t() == 0 && c.p.lse != nullptr) {
     c.p.lse[item.first_row + row] = log_sum_exp(reference, weight_sum);
   }

@@ -5,14 +5,15 @@
 
 namespace ulpgate::kernels::sm90::attention::wide {
 
-template <KvFormat kFormat>
+template <Design kDesign>
 class Query {
-  using Position = typename Context<kFormat>::Position;
-  static constexpr int kHeldSteps = kBudget<kFormat>.held_steps;
+  static constexpr KvFormat kFormat = kDesign.format;
+  using Position = typename Context<kDesign>::Position;
+  static constexpr int kHeldSteps = kDesign.held_steps;
 
  public:
   // From the ring's next two stages. Reads set out in batches, since each queues behind the matrix units'.
-  ULPGATE_DEVICE Query(const Context<kFormat>& c, Position& ring) {
+  ULPGATE_DEVICE Query(const Context<kDesign>& c, Position& ring) {
     const bool is_fp8 = kFormat == KvFormat::kFp8 && c.p.q_is_fp8;
     const bool narrows = kFormat == KvFormat::kFp8 && !is_fp8;
     const double scale = score_scale<kFormat>(c.p, is_fp8);
@@ -33,8 +34,8 @@ class Query {
     ULPGATE_UNROLL for (int i = 0; i < kSteps - kHeldSteps; ++i) store_matrices(step_at<kQuerySlab>(to, i), rest[i]);
     read(held_, from, 0);
     ULPGATE_UNROLL for (int i = 0; i < kQueryTiles; ++i, ring.advance()) {
-      release(c.weighted()[ring.slot]);    // only to keep its phase
-      release(c.emptied()[ring.slot], 2);  // for the value warps, which skip it
+      release(c.weighted()[ring.slot]);  // only to keep its phase
+      c.leave_stage(ring.slot, 2);       // for the value warps, which skip it
     }
     convert(held_, narrows);
     ULPGATE_UNROLL for (uint4& x : held_) pin(x);
@@ -61,7 +62,7 @@ class Query {
   ULPGATE_DEVICE static void meet() { sync_if(true, kScoreWarpsBarrier, 128); }
 
   // Returns the address that the lane gives for step 0.
-  ULPGATE_DEVICE static u32 await_rows(const Context<kFormat>& c, Position at) {
+  ULPGATE_DEVICE static u32 await_rows(const Context<kDesign>& c, Position at) {
     Position own = at;
     own.advance(c.matrix_row() / kTileTokens);
     ULPGATE_UNROLL for (int i = 0; i < kQueryTiles; ++i, at.advance()) c.loaded()[at.slot].wait(at.parity);

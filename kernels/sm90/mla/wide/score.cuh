@@ -5,20 +5,18 @@
 
 namespace ulpgate::kernels::sm90::attention::wide {
 
-template <KvFormat kFormat>
+template <Design kDesign>
 class Scorer {
-  using Position = typename Context<kFormat>::Position;
-  // A tile's weights are passed on at this step of the next tile's products, so that the value warps have the matrix
-  // units just when the softmax leaves them idle. The steps are the best of a sweep, whose worst is 7% slower.
-  static constexpr int kPassingStep = kFormat == KvFormat::kMxfp4 ? kSteps : 10;
+  static constexpr KvFormat kFormat = kDesign.format;
+  using Position = typename Context<kDesign>::Position;
 
  public:
-  ULPGATE_DEVICE explicit Scorer(const Context<kFormat>& c) : c_(c) {}
+  ULPGATE_DEVICE explicit Scorer(const Context<kDesign>& c) : c_(c) {}
 
   ULPGATE_DEVICE void run() {
     c_.for_each_item([&](const Item& item) {
       if (item.begin == item.end) return;
-      const Query<kFormat> query(c_, ring_);
+      const Query<kDesign> query(c_, ring_);
       const auto running = [&](int row) {
         return RunningRow{visible_end(c_.p.schedule, item, c_.seat.group, row) - item.begin};
       };
@@ -45,17 +43,17 @@ class Scorer {
   }
 
   template <class Pass>
-  ULPGATE_DEVICE void start_scores(float4 (&sums)[4], const Query<kFormat>& query, Position at, Pass pass) const {
+  ULPGATE_DEVICE void start_scores(float4 (&sums)[4], const Query<kDesign>& query, Position at, Pass pass) const {
     const u64 rest = descriptor(shared_address(c_.shared.query));
     const u64 keys = descriptor(c_.stage(at.slot));
     pin(sums);
     wgmma_fence();
     ULPGATE_UNROLL for (int step = 0; step < kSteps; ++step) {
-      if (step == kPassingStep) pass();
+      if (step == kDesign.passing_step) pass();
       query.multiply(sums, step, rest, keys);
     }
     wgmma_commit();
-    if (kPassingStep == kSteps) pass();
+    if (kDesign.passing_step == kSteps) pass();
   }
 
   ULPGATE_DEVICE void finish_scores(float4 (&sums)[4], float2 scales, RunningRow (&rows)[2], u32 (&weights)[8]) const {
@@ -85,7 +83,7 @@ class Scorer {
     ring_.advance(wanted ? 1 : 0);
   }
 
-  const Context<kFormat>& c_;
+  const Context<kDesign>& c_;
   Position ring_;
 };
 

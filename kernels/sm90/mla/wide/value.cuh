@@ -6,15 +6,17 @@
 namespace ulpgate::kernels::sm90::attention::wide {
 
 // A thread's sums for one item. Its two rows go by `h`.
-template <KvFormat kFormat>
+template <Design kDesign>
 class Accumulator {
-  using Position = typename Context<kFormat>::Position;
+  static constexpr KvFormat kFormat = kDesign.format;
+  using Position = typename Context<kDesign>::Position;
 
  public:
   ULPGATE_DEVICE explicit Accumulator(int half) : half_(half) {}
 
-  ULPGATE_DEVICE void add_tile(const Context<kFormat>& c, Position at, bool is_first) {
-    const u32 values = c.stage(at.slot) + half_ * 4 * kTileSlab;
+  ULPGATE_DEVICE void add_tile(const Context<kDesign>& c, Position at, bool is_first) {
+    const u32 stage = kDesign.is_paired ? within_block(c.stage(at.slot)) : c.stage(at.slot);
+    const u32 values = stage + half_ * 4 * kTileSlab;
     c.weighted()[at.slot].wait(at.parity);
     const uint4 now = c.shared.totals[at.slot][c.thread >> 2];
     uint4 weights = read_shared(c.weights(at.slot, 0));
@@ -38,7 +40,7 @@ class Accumulator {
   }
 
   // Another block's Half, from a stage.
-  ULPGATE_DEVICE void add_split(const Context<kFormat>& c, u32 stage) {
+  ULPGATE_DEVICE void add_split(const Context<kDesign>& c, u32 stage) {
     ULPGATE_UNROLL for (int h = 0; h < 2; ++h) {
       const u32 pieces = stage + sizeof(Half::pieces[0]) * h + 16 * c.thread;
       const u32 totals = stage + offsetof(Half, totals) + sizeof(Half::totals[0]) * h + 16 * (c.thread >> 2);
@@ -59,7 +61,7 @@ class Accumulator {
     }
   }
 
-  ULPGATE_DEVICE void store(const Context<kFormat>& c, const Item& item, int h) {
+  ULPGATE_DEVICE void store(const Context<kDesign>& c, const Item& item, int h) {
     const int row = c.row() + 8 * h;
     if (!any_lane(row < item.rows)) return;
     const Normalizer<kFormat> normalize(weight_sum(h), c.shared.cache_scale);
@@ -69,7 +71,7 @@ class Accumulator {
     if (half_ == 0) store_lse(c, item, row, reference(h), weight_sum(h));
   }
 
-  ULPGATE_DEVICE void send(const Context<kFormat>& c, const Item& item, int h) {
+  ULPGATE_DEVICE void send(const Context<kDesign>& c, const Item& item, int h) {
     Half& to = partial_at(c.p, slot_of(c.p, c.seat, item, item.split)).halves[half_];
     ULPGATE_UNROLL for (int first = 0; first < kHalfPieces; first += 2) {
       if (!any_lane(c.row() + 8 * h < item.rows)) return;  // without a branch here, ptxas works ahead until it spills
@@ -97,16 +99,16 @@ class Accumulator {
   uint4 totals_ = totals_of({}, {});
 };
 
-template <KvFormat kFormat>
-ULPGATE_DEVICE void run_values(const Context<kFormat>& c, int half) {
-  typename Context<kFormat>::Position ring;
+template <Design kDesign>
+ULPGATE_DEVICE void run_values(const Context<kDesign>& c, int half) {
+  typename Context<kDesign>::Position ring;
   const auto leave_stage = [&] {
-    release(c.emptied()[ring.slot]);
+    c.leave_stage(ring.slot);
     ring.advance();
   };
   c.for_each_item([&](const Item& item) {
     if (item.begin < item.end) ring.advance(kQueryTiles);
-    Accumulator<kFormat> sums(half);
+    Accumulator<kDesign> sums(half);
     for (int token = item.begin; token < item.end; token += kTileTokens, leave_stage()) {
       sums.add_tile(c, ring, token == item.begin);
     }
