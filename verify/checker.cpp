@@ -9,7 +9,7 @@
 namespace ulpgate {
 namespace {
 
-// A larger case is placed only once, and so gets no call 4.
+// A larger case is placed only once: it gets no call 4, and calls of other sizes do without its gaps.
 constexpr double kMostBytesToPlaceTwice = 64 << 20;
 
 struct Step {
@@ -54,6 +54,20 @@ std::optional<Case> with_size(Case subject, const std::string& name, int64_t siz
   return std::nullopt;
 }
 
+bool is_too_large_to_place_twice(const Case& subject) {
+  return MemoryPlan::span_bytes(subject.tensors()) > kMostBytesToPlaceTwice;
+}
+
+// As far as the kernel's domain allows.
+Case without_gaps(const Kernel& kernel, Case subject) {
+  for (const ParamSpec* spec : subject.contract().params_of(subject.params)) {
+    if (spec->kind != ParamSpec::Kind::kGap) continue;
+    std::optional<Case> closed = with_size(subject, spec->name, 0);
+    if (closed && !kernel.objection(*closed)) subject.params = std::move(closed->params);
+  }
+  return subject;
+}
+
 // As a server's calls differ: each grows one size, and none that the weights have. Fewer if the domain is narrow.
 std::vector<Case> other_sizes(const Kernel& kernel, const Case& subject) {
   constexpr int64_t kTriesForEach = 16;
@@ -70,24 +84,27 @@ std::vector<Case> other_sizes(const Kernel& kernel, const Case& subject) {
   return cases;
 }
 
-// Their outputs are not judged.
-std::optional<Failure> call_others(Device& device, const Kernel& kernel, const Trial& trial, const std::string& config,
+// Their outputs are not judged. A verdict ends the check: the kernel failed, or the device had no room for a call.
+std::optional<Verdict> call_others(Device& device, const Kernel& kernel, const Trial& trial, const std::string& config,
                                    const CheckOptions& options) {
   Case subject = trial.subject;
   subject.config = config;
+  if (is_too_large_to_place_twice(subject)) subject = without_gaps(kernel, std::move(subject));
   for (const Case& other : other_sizes(kernel, subject)) {
     const Trial unmodelled = Trial::without_expectations(other);
     const std::variant<Staging, Verdict> begun = Staging::begin(device, kernel, unmodelled, config, options);
-    std::optional<Failure> failure;
+    Verdict verdict;
     if (const auto* staging = std::get_if<Staging>(&begun)) {
       staging->stage(0, unmodelled.values[0], Poison::kNan);
-      failure = failure_in(staging->ask({.verb = protocol::Verb::kRun}));
-    } else if (const auto& verdict = std::get<Verdict>(begun); verdict.failure || !device.has_worker()) {
-      failure = verdict.failure.value_or(Failure{FailureKind::kLaunch, verdict.skip_reason});
+      verdict.failure = failure_in(staging->ask({.verb = protocol::Verb::kRun}));
+    } else {
+      verdict = std::get<Verdict>(begun);
     }
-    if (!failure) continue;
-    failure->summary.insert(0, "on the other call '" + other.line() + "': ");
-    return failure;
+    // A refusal leaves the worker, and with it the case that was set aside.
+    if (!verdict.failure && device.has_worker()) continue;
+    std::string& text = verdict.failure ? verdict.failure->summary : verdict.skip_reason;
+    text.insert(0, "on the other call '" + other.line() + "': ");
+    return verdict;
   }
   return std::nullopt;
 }
@@ -116,8 +133,16 @@ class Calls {
     }
     return !judges_each_ || !judge().failure;
   }
-  bool pause_before(const Round& round, const std::function<std::optional<Failure>()>& meanwhile) {
-    return accept(staging_.set_aside(calls_of(round), meanwhile), "");
+  bool pause_before(const Round& round, const std::function<std::optional<Verdict>()>& meanwhile) {
+    std::optional<Verdict> end = staging_.set_aside(calls_of(round), meanwhile);
+    if (!end) return true;
+    skip_reason_ = std::move(end->skip_reason);
+    accept(std::move(end->failure), "");
+    return false;
+  }
+
+  Verdict verdict() {
+    return judge().failure || skip_reason_.empty() ? Verdict::of(judge()) : Verdict::skipped(skip_reason_);
   }
 
   // Of all calls so far: the first failure, or else how sharp the first call was.
@@ -148,6 +173,7 @@ class Calls {
   std::vector<std::pair<Step, Inspection>> unjudged_;
   std::array<std::optional<Tensors>, 2> accepted_;
   Judgement judgement_;
+  std::string skip_reason_;  // why the last calls could not be made
 };
 
 Round last_round(const Device& device, const Kernel& kernel, const Case& subject) {
@@ -156,7 +182,7 @@ Round last_round(const Device& device, const Kernel& kernel, const Case& subject
   Step moved = kNewAddresses;
   Step last = is_replayed ? kReplay : kLast;
   const bool has_last = is_replayed || subject.others > 0;
-  if (MemoryPlan::span_bytes(subject.tensors()) > kMostBytesToPlaceTwice) return has_last ? Round{last} : Round{};
+  if (is_too_large_to_place_twice(subject)) return has_last ? Round{last} : Round{};
   if (has_streams && !kernel.is_script()) {
     moved.name = "on call 4, at new addresses and on a second stream: ";
     last.name = is_replayed ? "on call 5, the replay of a captured graph beside a call on a second stream: "
@@ -190,12 +216,12 @@ std::function<Verdict()> make_calls(Device& device, const Kernel& kernel, const 
     const bool has_passed = (!has_others || calls.pause_before(last, others)) && calls.make(last);
     if (has_passed && last.back().call.is_replay && (has_others || calls.keeps_state())) calls.make({kReplayAgain});
     // Streams and graphs are not to blame for what call 2 shows too.
-    if (!has_passed && omits_repeat && judges_each && options.diagnose) {
+    if (!has_passed && omits_repeat && judges_each && options.diagnose && calls.judge().failure) {
       Verdict plain = make_calls(device, kernel, trial, config, options, {}, judges_each)();
       if (plain.failure) return known(std::move(plain));
     }
   }
-  return [made = std::move(calls)]() mutable { return Verdict::of(made.judge()); };
+  return [made = std::move(calls)]() mutable { return made.verdict(); };
 }
 
 }  // namespace

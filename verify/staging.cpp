@@ -118,15 +118,15 @@ std::variant<Staging, Verdict> Staging::begin(Device& device, const Kernel& kern
   return staging;
 }
 
-std::optional<Failure> Staging::set_aside(const std::vector<protocol::CallRequest>& calls,
-                                          const std::function<std::optional<Failure>()>& meanwhile) {
+std::optional<Verdict> Staging::set_aside(const std::vector<protocol::CallRequest>& calls,
+                                          const std::function<std::optional<Verdict>()>& meanwhile) {
   const std::vector<uint8_t> kept(image_.begin(), image_.end());  // for the state
-  std::optional<Failure> failure = failure_in(ask({.verb = Verb::kSetAside, .calls = calls}));
-  if (!failure) failure = meanwhile();
-  if (failure) return failure;
+  if (auto failure = failure_in(ask({.verb = Verb::kSetAside, .calls = calls}))) return Verdict{std::move(failure)};
+  if (std::optional<Verdict> end = meanwhile()) return end;
   image_ = device_->image(kept.size());
   std::ranges::copy(kept, image_.begin());
-  return failure_in(ask({.verb = Verb::kTakeUp}));
+  if (auto failure = failure_in(ask({.verb = Verb::kTakeUp}))) return Verdict{std::move(failure)};
+  return std::nullopt;
 }
 
 void Staging::stage(size_t copy, const ValueSet& values, Poison poison) const {

@@ -32,9 +32,9 @@ class Staging {
   // Sends a request that stands for this many calls. A reply that is not ok becomes a failure.
   std::variant<protocol::Reply, Failure> ask(protocol::Request request, double calls = 1) const;
   // Lets `meanwhile` stage other cases, and then makes this one current again. Replays among `calls` are captured
-  // first.
-  std::optional<Failure> set_aside(const std::vector<protocol::CallRequest>& calls,
-                                   const std::function<std::optional<Failure>()>& meanwhile);
+  // first. After a verdict, no call can follow.
+  std::optional<Verdict> set_aside(const std::vector<protocol::CallRequest>& calls,
+                                   const std::function<std::optional<Verdict>()>& meanwhile);
   // Guards, inputs and outputs. Outputs with the bits of `accepted` are not judged again.
   Judgement judge(size_t copy, const ValueSet& values, Poison poison, std::optional<Tensors>& accepted) const;
   // The two halves of judge(). The second needs neither the device nor its image.

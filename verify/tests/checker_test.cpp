@@ -89,6 +89,22 @@ TEST_F(Checker, RefusalsAndBrokenAssumptionsAreSkips) {
             "(none)the kernel assumes finite inputs");
 }
 
+TEST_F(Checker, AFullDeviceIsNotTheKernelsFault) {
+  const std::string line = "gemm m=3 n=48 k=320 others=2";
+  EXPECT_THAT(failure_of("has_room_for_32_mib", line),
+              testing::StartsWith("(none)on the other call 'gemm m=4 n=48 k=320': out of device memory"));
+  EXPECT_EQ(failure_of("host_gemm", line), "(none)");
+
+  // A campaign judges only after all calls, and a wrong one still counts.
+  const std::string wrong = "is_wrong_and_has_no_room";
+  const Trial trial(parse_case_line(line), profile_of(wrong));
+  EXPECT_EQ(begin_check(device, kernel(wrong), trial, trial.subject.config, {})().outcome(), Outcome::kFailed);
+}
+
+TEST_F(Checker, OtherCallsDoNotDoubleAWideCasesMemory) {
+  EXPECT_EQ(failure_of("has_room_for_1_gib", "gemm m=8 n=16 k=64 a_gap=112 c_gap=1073741840 others=3"), "(none)");
+}
+
 TEST_F(Checker, NamesTheLikelyCause) {
   EXPECT_THAT(failure_of("drops_split_tail"), HasSubstr("the last 64 of K are left out"));
   // The example computes the default function whatever the case says.

@@ -1,7 +1,11 @@
 // A plug-in of host kernels with one fault each, and some honest ones. The GEMMs wrap the example's.
+#include <sys/resource.h>
+#include <unistd.h>
+
 #include <algorithm>
 #include <csignal>
 #include <cstdio>
+#include <fstream>
 #include <stdexcept>
 #include <thread>
 #include <vector>
@@ -129,6 +133,17 @@ int skips_work_when_timed(const ulpgate_call* call) {
   return calls > 4 ? 0 : run(call);
 }
 
+// As on a GPU that others have filled: from now on, the worker can map only so much more.
+template <rlim_t kMebibytes, int (*kRun)(const ulpgate_call*) = run>
+int with_room_for(const ulpgate_call* call) {
+  rlim_t pages = 0;
+  std::ifstream("/proc/self/statm") >> pages;
+  rlimit limit{};
+  getrlimit(RLIMIT_AS, &limit);
+  limit.rlim_cur = std::min(limit.rlim_cur, pages * getpagesize() + (kMebibytes << 20));
+  return setrlimit(RLIMIT_AS, &limit) == 0 ? kRun(call) : 1;
+}
+
 int writes_nothing(const ulpgate_call* /*call*/) { return 0; }
 int fails_to_launch(const ulpgate_call* /*call*/) { return 7; }
 
@@ -211,6 +226,9 @@ std::vector<ulpgate_kernel> make_kernels() {
     if (!has_work(call)) return run(call);
     throw std::runtime_error("</pre><script>\x1b[2J\n```\n<script>[a](b) @all");
   });
+  add("has_room_for_32_mib", with_room_for<32>);
+  add("has_room_for_1_gib", with_room_for<1024>);
+  add("is_wrong_and_has_no_room", with_room_for<32, writes_nothing>);
   add("refuses", run).plan = refuse;
   add("fails_when_its_state_is_2", [](const ulpgate_call* call) {
     return (*static_cast<int*>(call->state))++ == 2 ? 1 : run(call);
