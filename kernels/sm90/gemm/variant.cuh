@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "kernels/sm90/extended_launch.cuh"
 #include "kernels/sm90/gemm/direct.cuh"
 #include "kernels/sm90/gemm/streamed.cuh"
 #include "kernels/sm90/gemm/tiled/kernel.cuh"
@@ -77,16 +78,15 @@ cudaError_t launch_tiled(Problem p, cudaStream_t stream) {
   if (status == cudaSuccess && !Layout::kIsFused) status = launch_first_pass<kVariant>(p, Layout::kTile.tokens, stream);
   if (status != cudaSuccess) return status;
 
-  std::array<cudaLaunchAttribute, 2> attributes{};
-  attributes[0].id = cudaLaunchAttributeProgrammaticStreamSerialization;  // behind the first pass, and nothing else
-  attributes[0].val.programmaticStreamSerializationAllowed = Layout::kIsFused ? 0 : 1;
-  attributes[1].id = cudaLaunchAttributeClusterDimension;
-  attributes[1].val.clusterDim = {Layout::kSharers, 1, p.splits};
   dim3 grid = grid_for(p, Layout::kTile.tokens, Layout::kTile.rows * Layout::kSharers);
   grid.x *= Layout::kSharers;
-  const cudaLaunchConfig_t launch{grid,   Layout::kWarps * 32, Layout::bytes(p.splits),
-                                  stream, attributes.data(),   p.splits * Layout::kSharers > 1 ? 2U : 1U};
-  return cudaLaunchKernelEx(&launch, kernel, p, maps);
+  const ExtendedLaunch launch{.grid = grid,
+                              .block = Layout::kWarps * 32,
+                              .shared_bytes = Layout::bytes(p.splits),
+                              .stream = stream,
+                              .cluster = {Layout::kSharers, 1, p.splits},
+                              .overlaps_previous = !Layout::kIsFused};  // the first pass, and nothing else
+  return launch.run(kernel, p, maps);
 }
 
 template <GemmVariant kVariant, int... kDirect, int... kStreamed, int... kTiled>

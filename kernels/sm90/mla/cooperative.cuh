@@ -4,6 +4,7 @@
 #include <cuda_runtime.h>
 
 #include "kernels/common/mla/schedule.hpp"
+#include "kernels/sm90/extended_launch.cuh"
 
 namespace ulpgate::kernels::sm90::attention {
 
@@ -12,19 +13,13 @@ cudaError_t launch_decode(void (*kernel)(Problem), const Problem& p, int threads
                           uint32_t cluster_blocks = 1) {
   const cudaError_t status = cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, shared_bytes);
   if (status != cudaSuccess) return status;
-  cudaLaunchAttribute attributes[2] = {};
-  attributes[0].id = cudaLaunchAttributeCooperative;
-  attributes[0].val.cooperative = p.schedule.may_split() ? 1 : 0;
-  attributes[1].id = cudaLaunchAttributeClusterDimension;
-  attributes[1].val.clusterDim = {cluster_blocks, 1, 1};
-  cudaLaunchConfig_t launch{};
-  launch.gridDim = static_cast<uint32_t>(p.schedule.blocks());
-  launch.blockDim = threads;
-  launch.dynamicSmemBytes = shared_bytes;
-  launch.stream = static_cast<cudaStream_t>(stream);
-  launch.attrs = attributes;
-  launch.numAttrs = cluster_blocks > 1 ? 2 : 1;
-  return cudaLaunchKernelEx(&launch, kernel, p);
+  const ExtendedLaunch launch{.grid = static_cast<uint32_t>(p.schedule.blocks()),
+                              .block = static_cast<uint32_t>(threads),
+                              .shared_bytes = static_cast<size_t>(shared_bytes),
+                              .stream = static_cast<cudaStream_t>(stream),
+                              .cluster = cluster_blocks,
+                              .is_cooperative = p.schedule.may_split()};
+  return launch.run(kernel, p);
 }
 
 }  // namespace ulpgate::kernels::sm90::attention

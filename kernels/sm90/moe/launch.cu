@@ -3,6 +3,7 @@
 #include "kernels/common/moe/finish.cuh"
 #include "kernels/common/moe/launch.hpp"
 #include "kernels/sm90/device.hpp"
+#include "kernels/sm90/extended_launch.cuh"
 #include "kernels/sm90/moe/layer.cuh"
 #include "kernels/sm90/moe/prologue.cuh"
 
@@ -27,16 +28,6 @@ cudaError_t encode_maps(const ExpertWeights& w, int experts, u64 blocks, CUtenso
                     CU_TENSOR_MAP_SWIZZLE_NONE);
 }
 
-template <class... Arguments>
-cudaError_t launch_behind(void (*kernel)(Arguments...), u32 blocks, u32 threads, size_t bytes, cudaStream_t stream,
-                          const Arguments&... arguments) {
-  cudaLaunchAttribute overlap{};
-  overlap.id = cudaLaunchAttributeProgrammaticStreamSerialization;
-  overlap.val.programmaticStreamSerializationAllowed = 1;
-  const cudaLaunchConfig_t launch{blocks, threads, bytes, stream, &overlap, 1};
-  return cudaLaunchKernelEx(&launch, kernel, arguments...);
-}
-
 cudaError_t launch_kernels(const Problem& p, cudaStream_t stream) {
   const MoeArguments& a = p.a;
   WeightMaps maps{};
@@ -54,11 +45,17 @@ cudaError_t launch_kernels(const Problem& p, cudaStream_t stream) {
   const int64_t most_items =
       int64_t{p.list.capacity} * (p.schedule.up_tiles * p.schedule.splits + p.schedule.late.items);
   const auto blocks = static_cast<u32>(std::min<int64_t>(multiprocessors, most_items));
-  if (status == cudaSuccess) status = launch_behind(layer, blocks, kLayerThreads, kSharedBytes, stream, p, maps);
+  const sm90::ExtendedLaunch second{.grid = blocks,
+                                    .block = kLayerThreads,
+                                    .shared_bytes = kSharedBytes,
+                                    .stream = stream,
+                                    .overlaps_previous = true};
+  if (status == cudaSuccess) status = second.run(layer, p, maps);
   if (status != cudaSuccess) return status;
   const FinishProblem finish(a, p.sums);
-  return launch_behind(p.reduces ? add_terms : round_sums, finish.workgroups(p.reduces), kFinishThreads, 0, stream,
-                       finish);
+  const sm90::ExtendedLaunch third{
+      .grid = finish.workgroups(p.reduces), .block = kFinishThreads, .stream = stream, .overlaps_previous = true};
+  return third.run(p.reduces ? add_terms : round_sums, finish);
 }
 
 }  // namespace
