@@ -4,8 +4,9 @@
 //   load16, load8, load4                            of aligned, constant memory
 //   permute, low_value, high_value, to_bf16x2       on bytes and pairs of bf16
 //   kWaveLanes, wave_max, max_of_neighbours<N>      over a wave, or over aligned runs of N lanes; all lanes take part
-//   bf16_amax(x)                                    the largest magnitude of 8 bf16 as f32 bits, NaN above Inf
-//   bf16_to_fp4(x, scale, factor)                   ties to even; `factor` is the inverse of the e8m0 `scale`
+//   bf16_amax(x), bf16_amax(x, y)                   the largest magnitude of 8 or 16 bf16 as f32 bits, NaN above Inf
+//   bf16_to_fp4<kSaturates>(x, scale, factor)       ties to even; `factor` is the inverse of the e8m0 `scale`.
+//                                                   With kSaturates false, the scaled magnitudes must be below 7.
 //   convert_to_fp8(value, is_e5m2)                  value(0) to value(7), ties to even, saturating
 #pragma once
 

@@ -25,7 +25,10 @@ ULPGATE_DEVICE u32 wave_max(u32 value) { return max_of_neighbours<kWaveLanes>(va
 ULPGATE_DEVICE u32 bf16_amax(uint4 x) {
   return amax_bits<8>([&](int i) { return bf16_value(u32x4{x.x, x.y, x.z, x.w}, i); });
 }
+ULPGATE_DEVICE u32 bf16_amax(uint4 x, uint4 y) { return max(bf16_amax(x), bf16_amax(y)); }
 
+// The instruction always saturates.
+template <bool kSaturates = true>
 ULPGATE_DEVICE u32 bf16_to_fp4(uint4 x, u32 scale, float /*factor*/) {
   return narrow_to_fp4([&](int i) { return bf16_value(u32x4{x.x, x.y, x.z, x.w}, i); }, scale);
 }

@@ -24,11 +24,13 @@ ULPGATE_DEVICE u32 max_of_neighbours(u32 value) {
 }
 ULPGATE_DEVICE u32 wave_max(u32 value) { return __reduce_max_sync(kAllLanes, value); }
 
-ULPGATE_DEVICE u32 bf16_amax(uint4 x) {
-  const u32 pair = absmax8(x);
-  return absmax2(splat_low(pair), splat_high(pair)) & 0x7FFF0000;
-}
+ULPGATE_DEVICE u32 bf16_amax(u32 pair) { return absmax2(splat_low(pair), splat_high(pair)) & 0x7FFF0000; }
+ULPGATE_DEVICE u32 bf16_amax(uint4 x) { return bf16_amax(absmax8(x)); }
+ULPGATE_DEVICE u32 bf16_amax(uint4 x, uint4 y) { return bf16_amax(absmax2(absmax8(x), absmax8(y))); }
 
-ULPGATE_DEVICE u32 bf16_to_fp4(uint4 x, u32 /*scale*/, float factor) { return encode_fp4(x, factor); }
+template <bool kSaturates = true>
+ULPGATE_DEVICE u32 bf16_to_fp4(uint4 x, u32 /*scale*/, float factor) {
+  return encode_fp4<kSaturates>(x, factor);
+}
 
 }  // namespace ulpgate::kernels::sm90

@@ -61,6 +61,7 @@ const Workload& quant_workload() {
                    "values={ties,thresholds}",
                    "m=70 k=512 format={e2m1,e4m3fn,e5m2} rule={even,floor} "
                    "values={normal,outliers,bits,sparse,zeros,opposed,tiny,huge,nonfinite}",
+                   "m=70 k=512 rule={rceil,ceil,nearest} values={bits,huge,nonfinite}",
                    "m=5 k={33,96} format=e4m3fn x_dtype={bf16,f32} x_gap={0,1,8} values=bits",
                    "m=3 k={96,256} x_gap={1,8,1073741824} scales=shuffled values=bits",
                    "m=2 k=96 x_gap=4294967296 values=bits", "m=65600 k=32 scales=shuffled values=codes",
@@ -70,7 +71,8 @@ const Workload& quant_workload() {
                    "values={normal,ties,zeros,tiny,huge,nonfinite}",
                    "scheme=tensor m={0,1,300} k={1,7,1024} x_gap={0,3}",
                    "scheme={ggml,gptoss} m={0,1,5} k={32,96} values={ties,tiny,nonfinite}"}},
-                 {"large", {"m=32800 k=65536 scales=shuffled", "scheme=tensor m=32800 k=65536"}},
+                 {"large",
+                  {"m=32800 k=65536 scales={plain,shuffled}", "m=32768 k=65536", "scheme=tensor m=32800 k=65536"}},
                  {"models", {"m=64 k={512,1536,2048,2880,7168}"}}},
       .conventions = quant_conventions,
   };

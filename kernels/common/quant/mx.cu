@@ -178,27 +178,39 @@ __global__ void __launch_bounds__(kQuantShapes[kShape].threads) quantize_mx(cons
   }
 }
 
-// kFlatFp4 with plain scales and fewer than 2^31 halves of MX blocks, one for each thread. On a small tensor, the time
-// before the first load and after the last one counts. So this has 32-bit numbers, no branch before its loads, and
-// arguments that share one line of the constant cache.
+// kFlatFp4 with plain scales and at most 4 GiB of x, with half an MX block for each thread. On a small tensor, the time
+// before the first load and after the last one counts. So this has no branch before its loads, arguments that share one
+// line of the constant cache, and 32-bit offsets, which sm90 adds to an address that stays in uniform registers.
+constexpr u64 kMostDenseBlocks = 1 << 26;
+
 struct DenseProblem {
   const u8* x;
   u8* q;
   u8* scale;
-  u32 last_half;
   ScaleRounding rounding;
+  u32 last_half;  // not beside `carry`, or ptxas reads the two as one, and not into uniform registers
 };
 
-template <u32 kThreads>
+template <u32 kThreads, bool kIsCarry>
 __global__ void __launch_bounds__(kThreads) quantize_dense(const ULPGATE_GRID_CONSTANT DenseProblem p) {
   const u32 half = blockIdx.x * kThreads + threadIdx.x;
-  const u8* from = p.x + u64{min(half, p.last_half)} * 32;
+  const u8* from = p.x + min(half, p.last_half) * 32;
   const uint4 x[2] = {load16(from), load16(from + 16)};
-  const u32 scale = p.rounding.scale_byte(max_of_neighbours<2>(max(bf16_amax(x[0]), bf16_amax(x[1]))));
-  const u32 codes[2] = {bf16_to_fp4(x[0], scale, inverse_of(scale)), bf16_to_fp4(x[1], scale, inverse_of(scale))};
+  const u32 amax = max_of_neighbours<2>(bf16_amax(x[0], x[1]));
+  u32 scale = 0;
+  float factor = 0;
+  if constexpr (kIsCarry) {  // the same, in fewer steps from the maximum to the factor
+    const u32 four_scales = max(amax + p.rounding.carry, 2U << 23) & 0xFF800000;
+    scale = amax >= 0x7F800000 ? 255 : (four_scales >> 23) - 2;
+    factor = __uint_as_float(0x80000000 - four_scales);
+  } else {
+    scale = p.rounding.scale_byte(amax);
+    factor = inverse_of(scale);
+  }
+  const u32 codes[2] = {bf16_to_fp4<!kIsCarry>(x[0], scale, factor), bf16_to_fp4<!kIsCarry>(x[1], scale, factor)};
   if (half > p.last_half) return;
-  store_words(p.q + u64{half} * 8, codes);
   if (half % 2 == 0) p.scale[half / 2] = static_cast<u8>(scale);
+  store_words(p.q + half * 8, codes);
 }
 
 template <u32 kThreads>
@@ -206,9 +218,10 @@ int launch_dense(const QuantArguments& arguments, u32 halves, void* stream) {
   const DenseProblem problem{.x = static_cast<const u8*>(arguments.x),
                              .q = static_cast<u8*>(arguments.q),
                              .scale = static_cast<u8*>(arguments.scale),
-                             .last_half = halves - 1,
-                             .rounding = {arguments.rule, arguments.format}};
-  quantize_dense<kThreads><<<ceil_div(halves, kThreads), kThreads, 0, static_cast<Stream>(stream)>>>(problem);
+                             .rounding = {arguments.rule, arguments.format},
+                             .last_half = halves - 1};
+  const auto kernel = is_carry(arguments.rule) ? quantize_dense<kThreads, true> : quantize_dense<kThreads, false>;
+  kernel<<<ceil_div(halves, kThreads), kThreads, 0, static_cast<Stream>(stream)>>>(problem);
   return launch_status();
 }
 
@@ -237,7 +250,7 @@ int launch_quant_mx(const QuantArguments& arguments, int config, void* stream) {
   const u64 total_blocks = arguments.m * row_blocks;
   if (total_blocks == 0) return 0;
   const int index = config >= 0 ? config : choose_quant_shape(ULPGATE_TARGET_NAME, arguments);
-  if (path_for(arguments) == Path::kFlatFp4 && !arguments.shuffles_scales && total_blocks < 1 << 30) {
+  if (path_for(arguments) == Path::kFlatFp4 && !arguments.shuffles_scales && total_blocks <= kMostDenseBlocks) {
     constexpr std::array kDense{launch_dense<kQuantShapes[0].dense_threads>,
                                 launch_dense<kQuantShapes[1].dense_threads>};
     return kDense.at(index)(arguments, static_cast<u32>(2 * total_blocks), stream);
