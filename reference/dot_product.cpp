@@ -1,7 +1,5 @@
 #include "reference/dot_product.hpp"
 
-#define EIGEN_DONT_PARALLELIZE  // tiles are dealt to the threads here
-#include <Eigen/Core>
 #include <algorithm>
 #include <atomic>
 #include <cmath>
@@ -9,6 +7,8 @@
 #include <limits>
 #include <vector>
 
+#include "reference/formats/wide.hpp"
+#include "reference/matrix.hpp"
 #include "reference/parallel.hpp"
 #include "reference/unit_error.hpp"
 
@@ -18,7 +18,6 @@ namespace {
 using formats::ceil_div;
 using formats::kBlockSize;
 using formats::power_of_two;
-using Dense = Eigen::Matrix<double, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>;
 
 constexpr int64_t kTileRows = 256;
 constexpr int64_t kPanelBlocks = 16;
@@ -112,7 +111,7 @@ class Strip {
     for (int64_t row = 0; row < rows_; ++row) {
       for (int64_t index = begin; index < end; ++index) {
         const OperandBlock block = operand_.block(first_ + row, index);
-        std::memcpy(&values_(row, (index - begin) * kBlockSize), block.values.data(), sizeof block.values);
+        std::memcpy(&values_.row(row)[(index - begin) * kBlockSize], block.values.data(), sizeof block.values);
         if (!measure) continue;
         const Exponents measured = measure_block(block, totals_[row]);
         for (size_t kind = 0; kind < kExponentCount; ++kind)
@@ -122,7 +121,7 @@ class Strip {
   }
 
   int64_t rows() const { return rows_; }
-  Dense& values() { return values_; }
+  Matrix& values() { return values_; }
   const Row& totals(int64_t row) const { return totals_[row]; }
   // Of each row, in one block of the panel.
   const int16_t* exponents(size_t kind, int64_t block) const { return &exponents_[kind][block * rows_]; }
@@ -147,7 +146,7 @@ class Strip {
   const Profile& profile_;
   int64_t first_;
   int64_t rows_;
-  Dense values_;
+  Matrix values_;
   std::array<std::vector<int16_t>, kExponentCount> exponents_;
   std::vector<Row> totals_;
 };
@@ -219,14 +218,14 @@ class Tile {
     for (int64_t i = 0; i < a_.rows(); ++i) {
       for (int64_t j = 0; j < b_.rows(); ++j) {
         const int64_t at = corner + i * stride + j;
-        const double y = sums.value[at] = values_(i, j);
+        const double y = sums.value[at] = values_.row(i)[j];
         if (std::isnan(y)) continue;
         if (a_.totals(i).outside_profile || b_.totals(j).outside_profile) {
           sums.error[at] = std::numeric_limits<float>::infinity();
           continue;
         }
         if (certified) continue;
-        const double s = magnitudes_(i, j);
+        const double s = magnitudes_.row(i)[j];
         const Exponents least = least_at(i, j);
         // An infinite product decides the sum, unless a finite part can overflow against it.
         if (model.is_exact(s, least) || (std::isinf(y) && !ErrorModel::may_overflow(s))) continue;
@@ -236,7 +235,7 @@ class Tile {
         sums.error[at] = rounded_up_error(model.error(s, worst, products, least[kQuantum]));
         if (!with_noise) continue;
         // With random signs, partial sums in any order stay near the line from 0 to y, within the products' norm.
-        const double typical = std::min(worst, std::abs(y) + std::sqrt(squares_(i, j)));
+        const double typical = std::min(worst, std::abs(y) + std::sqrt(squares_.row(i)[j]));
         sums.noise[at] = rounded_up_error(model.error(s, typical, products, least[kQuantum]));
       }
     }
@@ -245,10 +244,10 @@ class Tile {
   bool any_wide() const { return any_wide_; }
 
  private:
-  void accumulate(Dense& total) { total.noalias() += a_.values() * b_.values().transpose(); }
+  void accumulate(Matrix& total) { add_transposed_product(total, 0, a_.values(), b_.values()); }
 
   void multiply(size_t kinds) {
-    values_.setZero(a_.rows(), b_.rows());
+    values_ = Matrix(a_.rows(), b_.rows());
     for (std::vector<int16_t>& least : least_) least.assign(a_.rows() * b_.rows(), kNoExponent);
     for (int64_t begin = 0; begin < std::max<int64_t>(blocks_, 1); begin += kPanelBlocks) {
       const int64_t end = std::min(begin + kPanelBlocks, blocks_);
@@ -263,7 +262,7 @@ class Tile {
   }
 
   // A min-plus product over blocks. It stays sharp where one operand's scales rise as the other's fall.
-  void lower(std::vector<int16_t>& least, const int16_t* of_a, const int16_t* of_b) const {
+  ULPGATE_WIDE_LOOPS void lower(std::vector<int16_t>& least, const int16_t* of_a, const int16_t* of_b) const {
     const int64_t columns = b_.rows();
     for (int64_t i = 0; i < a_.rows(); ++i) {
       int16_t* row = &least[i * columns];
@@ -291,11 +290,11 @@ class Tile {
   }
 
   void multiply_magnitudes(bool with_squares) {
-    magnitudes_.setZero(a_.rows(), b_.rows());
-    squares_.setZero(a_.rows(), b_.rows());
+    magnitudes_ = Matrix(a_.rows(), b_.rows());
+    if (with_squares) squares_ = Matrix(a_.rows(), b_.rows());
     const auto transform = [&](auto function) {
       for (Strip* strip : {&a_, &b_}) {
-        for (double& value : std::span(strip->values().data(), strip->values().size())) value = function(value);
+        for (double& value : strip->values().items()) value = function(value);
       }
     };
     for (int64_t begin = 0; begin < blocks_; begin += kPanelBlocks) {
@@ -315,9 +314,9 @@ class Tile {
   Strip a_;
   Strip b_;
   int64_t blocks_;
-  Dense values_;      // y
-  Dense magnitudes_;  // S, the sum of |a * b|
-  Dense squares_;     // the sum of (a * b)^2
+  Matrix values_;      // y
+  Matrix magnitudes_;  // S, the sum of |a * b|
+  Matrix squares_;     // the sum of (a * b)^2
   std::array<std::vector<int16_t>, kExponentCount> least_;
   bool any_wide_ = false;
 };
@@ -326,7 +325,8 @@ class Tile {
 
 OperandBlock fp4_block(std::span<const uint8_t> codes, uint8_t scale) {
   const double factor = formats::decode_scale(scale);
-  OperandBlock block{.scale_byte = scale};
+  OperandBlock block;
+  block.scale_byte = scale;
   uint64_t tally = 0;
   for (size_t i = 0; i < formats::kPackedBlockBytes; ++i) {
     const CodePair& pair = kCodePairs[codes[i]];

@@ -22,7 +22,8 @@ struct BlockMeasure {
 };
 
 struct OperandBlock {
-  std::array<double, formats::kBlockSize> values{};
+  // No default: clearing them costs a third as much as decoding them.
+  std::array<double, formats::kBlockSize> values;
   int scale_byte = -1;                    // -1 where the values are not MX-scaled
   std::optional<BlockMeasure> measure{};  // where it is cheaper to take from the codes
 };

@@ -1,9 +1,10 @@
 // Dense f64 matrices and their products, for models that work tile by tile. Eigen stays behind this header.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
+#include <memory>
 #include <span>
-#include <vector>
 
 namespace ulpgate {
 
@@ -11,26 +12,36 @@ namespace ulpgate {
 class Matrix {
  public:
   Matrix() = default;
-  Matrix(int64_t rows, int64_t columns) { resize(rows, columns); }  // zero-filled
+  // Zero-filled.
+  Matrix(int64_t rows, int64_t columns) {
+    resize(rows, columns);
+    std::ranges::fill(items(), 0.0);
+  }
 
   // The contents are then arbitrary.
   void resize(int64_t rows, int64_t columns) {
+    if (items_ == nullptr || rows * columns > capacity_) {
+      items_ = std::make_unique_for_overwrite<Items>(rows * columns);
+      capacity_ = rows * columns;
+    }
     rows_ = rows;
     columns_ = columns;
-    items_.resize(rows * columns);
   }
 
   int64_t rows() const { return rows_; }
   int64_t columns() const { return columns_; }
   std::span<double> row(int64_t index) { return items().subspan(index * columns_, columns_); }
   std::span<const double> row(int64_t index) const { return items().subspan(index * columns_, columns_); }
-  std::span<double> items() { return items_; }
-  std::span<const double> items() const { return items_; }
+  std::span<double> items() { return {items_.get(), static_cast<size_t>(rows_ * columns_)}; }
+  std::span<const double> items() const { return {items_.get(), static_cast<size_t>(rows_ * columns_)}; }
 
  private:
+  using Items = double[];  // a vector would clear them
+
   int64_t rows_ = 0;
   int64_t columns_ = 0;
-  std::vector<double> items_;
+  int64_t capacity_ = 0;
+  std::unique_ptr<Items> items_;
 };
 
 // total += a * b

@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "reference/formats/runs.hpp"
+#include "reference/formats/wide.hpp"
 
 namespace ulpgate::formats {
 namespace {
@@ -48,7 +49,7 @@ uint8_t without_negative_zero(uint8_t code) { return code == kE2m1.sign_bit() ? 
 }  // namespace
 
 // A code counts the limits below its value. The product is exact unless it is far below the first, or past the last.
-MxBlock encode_fp4(const BlockValues& values, uint8_t scale, Ties ties) {
+ULPGATE_WIDE_LOOPS MxBlock encode_fp4(const BlockValues& values, uint8_t scale, Ties ties) {
   const auto limits = kFp4Limits[static_cast<size_t>(ties)];
   const auto inverse_scale = static_cast<float>(power_of_two(kScaleBias - scale));
   std::array<uint8_t, kBlockSize> codes{};
@@ -61,7 +62,8 @@ MxBlock encode_fp4(const BlockValues& values, uint8_t scale, Ties ties) {
   return {.scale = scale, .codes = codes};
 }
 
-MxBlock quantize_block(const BlockValues& values, const ElementFormat& format, ScaleRule rule, Ties ties) {
+ULPGATE_WIDE_LOOPS MxBlock quantize_block(const BlockValues& values, const ElementFormat& format, ScaleRule rule,
+                                          Ties ties) {
   MxBlock block{.scale = choose_scale(format, rule, largest_magnitude(values))};
   if (block.scale == kNanScale) return block;
   if (format.bits() == 4) return encode_fp4(values, block.scale, ties);
@@ -78,7 +80,7 @@ MxBlock quantize_block(const BlockValues& values, const ElementFormat& format, S
   return block;
 }
 
-std::array<double, kBlockSize> dequantize_block(const MxBlock& block, const ElementFormat& format) {
+ULPGATE_WIDE_LOOPS std::array<double, kBlockSize> dequantize_block(const MxBlock& block, const ElementFormat& format) {
   return scaled_values(block, format, decode_scale(block.scale));
 }
 

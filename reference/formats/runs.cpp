@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include "reference/formats/wide.hpp"
+
 namespace ulpgate::formats {
 namespace {
 
@@ -24,21 +26,10 @@ struct Rounder {
 
 int64_t bits_of(double x) { return std::bit_cast<int64_t>(x); }
 
-}  // namespace
-
-void round_each(const ElementFormat& format, std::span<double> values) {
-  using Limits = std::numeric_limits<double>;
-  const Rounder rounder(format);
-  for (double& value : values) {
-    const double size = rounder.size_of(value);
-    const double rounded = size + rounder.shifter(size) - rounder.shifter(size);
-    const double result = std::copysign(rounded < rounder.overflow ? rounded : Limits::infinity(), value);
-    value = std::isnan(value) ? Limits::quiet_NaN() : result;
-  }
-}
-
+// Not encode_each itself: g++ does not clone a template that is used before it is defined.
 template <class Code>
-void encode_each(const ElementFormat& format, std::span<const double> values, Code* __restrict codes, bool saturate) {
+ULPGATE_WIDE_LOOPS void encode_run(const ElementFormat& format, std::span<const double> values, Code* __restrict codes,
+                                   bool saturate) {
   const Rounder rounder(format);
   const int binade_shift = 52 - format.mantissa_bits;
   const int sign_shift = 64 - format.bits();
@@ -58,6 +49,24 @@ void encode_each(const ElementFormat& format, std::span<const double> values, Co
     code = magnitude > top ? past_top & (magnitude_bits | sign) : code;
     codes[i] = static_cast<Code>(std::isnan(values[i]) ? nan : code);
   }
+}
+
+}  // namespace
+
+ULPGATE_WIDE_LOOPS void round_each(const ElementFormat& format, std::span<double> values) {
+  using Limits = std::numeric_limits<double>;
+  const Rounder rounder(format);
+  for (double& value : values) {
+    const double size = rounder.size_of(value);
+    const double rounded = size + rounder.shifter(size) - rounder.shifter(size);
+    const double result = std::copysign(rounded < rounder.overflow ? rounded : Limits::infinity(), value);
+    value = std::isnan(value) ? Limits::quiet_NaN() : result;
+  }
+}
+
+template <class Code>
+void encode_each(const ElementFormat& format, std::span<const double> values, Code* codes, bool saturate) {
+  encode_run(format, values, codes, saturate);
 }
 
 template void encode_each(const ElementFormat&, std::span<const double>, uint8_t*, bool);

@@ -1,8 +1,11 @@
 #include "reference/mla/attention.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
+#include <numeric>
 
+#include "reference/formats/wide.hpp"
 #include "reference/matrix.hpp"
 #include "reference/mla/weight_error.hpp"
 #include "reference/operators/operators.hpp"
@@ -144,7 +147,7 @@ class Task {
     const bool with_quanta = std::ranges::any_of(query_measures_, [&](const RowMeasure& query) {
       return query.norm == 0 || setting_.score_error.needs_quanta(query);
     });
-    products_ = magnitudes_ = Matrix(rows_, tokens());
+    for (Matrix* matrix : {&products_, &magnitudes_}) *matrix = Matrix(rows_, tokens());
     Matrix key_norms;
     for (int64_t first = 0; first < tokens(); first += kTileTokens) {
       read_tile(first, kKeyWidth);
@@ -205,7 +208,7 @@ class Task {
     }
   }
 
-  void weigh() {
+  ULPGATE_WIDE_LOOPS void weigh() {
     totals_.resize(rows_);
     for (Matrix* matrix : {&numerators_, &bounds_, &variances_}) *matrix = Matrix(rows_, kValueWidth);
     Matrix weights;
@@ -224,7 +227,7 @@ class Task {
     }
   }
 
-  void write(int64_t row, int64_t result, Results& results) const {
+  ULPGATE_WIDE_LOOPS void write(int64_t row, int64_t result, Results& results) const {
     const auto count = static_cast<double>(visible(row));
     const bool has_finite_inputs = is_checkable_ && std::isfinite(query_measures_[row].norm);
     if (count == 0) {
@@ -258,14 +261,15 @@ class Task {
     const double squared_weight = totals.weight * totals.weight;
     // The denominator's error moves the whole row along the result.
     const double shared = totals.variance / squared_weight + std::pow(errors_[row].shared_noise(), 2);
-    double along_result = 0;
+    const double scale = std::abs(setting_.cache.scale());
+    std::array<double, kValueWidth> shares;  // added up afterwards, so that this loop vectorizes
     for (int64_t i = 0; i < kValueWidth; ++i) {
       const double moved = shared * std::pow(numerators_.row(row)[i] / totals.weight, 2);
       const double variance = variances_.row(row)[i] / squared_weight + moved + floors * floors;
-      along_result += moved / variance;
-      results.out.noise[result * kValueWidth + i] =
-          rounded_up_error(std::abs(setting_.cache.scale()) * std::sqrt(variance));
+      shares[i] = moved / variance;
+      results.out.noise[result * kValueWidth + i] = rounded_up_error(scale * std::sqrt(variance));
     }
+    const double along_result = std::accumulate(shares.begin(), shares.end(), 0.0);
     // All 512 outputs share the roundings of the same weights.
     constexpr auto kWidth = static_cast<double>(kValueWidth);
     const double squares = kWidth * (1 + kWidth * totals.variance_squares / (totals.variance * totals.variance));

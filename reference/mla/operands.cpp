@@ -4,6 +4,7 @@
 #include <array>
 #include <cmath>
 
+#include "reference/formats/wide.hpp"
 #include "reference/unit_error.hpp"
 
 namespace ulpgate::mla {
@@ -19,7 +20,12 @@ constexpr std::array<double, kCodes> values_of(const formats::ElementFormat& for
   return values;
 }
 
-constexpr auto kFp4Values = values_of<16>(formats::kE2m1);
+constexpr auto kFp4Pairs = [] {
+  constexpr auto kValues = values_of<16>(formats::kE2m1);
+  std::array<std::array<double, 2>, 256> pairs{};
+  for (size_t byte = 0; byte < pairs.size(); ++byte) pairs[byte] = {kValues[byte & 15], kValues[byte >> 4]};
+  return pairs;
+}();
 constexpr auto kFp8Values = values_of<256>(formats::kE4m3fn);
 
 }  // namespace
@@ -32,7 +38,7 @@ RowSource::RowSource(const Tensors& inputs, const std::string& name)
   if (items_->format() == Format::kE2m1Pair) block_scales_ = &inputs.at(name + "_scale");
 }
 
-void RowSource::decode(int64_t row, std::span<double> values) const {
+ULPGATE_WIDE_LOOPS void RowSource::decode(int64_t row, std::span<double> values) const {
   const uint8_t* bytes = items_->bytes().data() + row * items_->columns() * info(items_->format()).item_bytes;
   if (items_->format() == Format::kBf16) {
     for (size_t i = 0; i < values.size(); ++i) {
@@ -46,14 +52,16 @@ void RowSource::decode(int64_t row, std::span<double> values) const {
     for (size_t block = 0; block < values.size() / kBlockSize; ++block) {
       const double scale = formats::decode_scale(block_scales_->bytes()[row * block_scales_->columns() + block]);
       for (size_t i = block * kPackedBlockBytes; i < (block + 1) * kPackedBlockBytes; ++i) {
-        values[2 * i] = scale * kFp4Values[bytes[i] & 15];
-        values[2 * i + 1] = scale * kFp4Values[bytes[i] >> 4];
+        const auto [low, high] = kFp4Pairs[bytes[i]];
+        values[2 * i] = scale * low;
+        values[2 * i + 1] = scale * high;
       }
     }
   }
 }
 
-RowMeasure RowSource::measure(std::span<const double> values, bool with_quantum, std::span<double> block_norms) const {
+ULPGATE_WIDE_LOOPS RowMeasure RowSource::measure(std::span<const double> values, bool with_quantum,
+                                                 std::span<double> block_norms) const {
   // Separate lanes, since the compiler may not reorder one sum.
   constexpr size_t kLanes = 4;
   std::array<double, kLanes> largest{};

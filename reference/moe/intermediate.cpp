@@ -22,7 +22,7 @@ struct Ranges {
   Ranges(const Sums& h, int64_t first, const formats::ElementFormat& format) {
     const auto errors = std::span(h.error).subspan(first, kBlockSize);
     const auto rounded = [&](double side, BlockValues& floats) {
-      std::array<double, kBlockSize> values{};
+      std::array<double, kBlockSize> values;
       for (int i = 0; i < kBlockSize; ++i) values[i] = h.value[first + i];
       for (int i = 0; side != 0 && i < kBlockSize; ++i) values[i] += side * errors[i];
       round_each(format, values);
@@ -45,9 +45,9 @@ struct Ranges {
     return {choose_scale(kE2m1, rule, lowest), choose_scale(kE2m1, rule, highest)};
   }
 
-  BlockValues nominal{};
-  BlockValues least{};
-  BlockValues most{};
+  BlockValues nominal;
+  BlockValues least;
+  BlockValues most;
   bool is_void = false;
 };
 

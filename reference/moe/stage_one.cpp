@@ -90,9 +90,9 @@ class Tokens {
   }
 
   OperandBlock block(int64_t token, int64_t index) const {
-    OperandBlock result;
-    if (index >= blocks_) return result;
+    if (index >= blocks_) return {};
     if (quantized_.empty()) {
+      OperandBlock result;
       std::ranges::copy(x_.block_values(token, index), result.values.begin());
       return result;
     }

@@ -12,7 +12,7 @@ using Row = std::vector<double>;
 
 Operand one_row(const Row& row, int scale_byte = -1) {
   return {1, [row, scale_byte](int64_t /*row*/, int64_t index) {
-            OperandBlock block{.scale_byte = scale_byte};
+            OperandBlock block{.values = {}, .scale_byte = scale_byte};
             for (size_t i = 0; i < 32 && index * 32 + i < row.size(); ++i) block.values[i] = row[index * 32 + i];
             return block;
           }};
@@ -58,7 +58,7 @@ TEST(DotProduct, NanAndInfGoByRule) {
 // One row of blocks, each of which has one code throughout and its own scale byte.
 Operand scaled_blocks(const std::vector<std::pair<double, int>>& blocks) {
   return {1, [blocks](int64_t /*row*/, int64_t index) {
-            OperandBlock block{.scale_byte = blocks[index].second};
+            OperandBlock block{.values = {}, .scale_byte = blocks[index].second};
             block.values.fill(std::ldexp(blocks[index].first, block.scale_byte - 127));
             return block;
           }};

@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "reference/formats/runs.hpp"
+#include "reference/formats/wide.hpp"
 
 namespace ulpgate {
 namespace {
@@ -44,7 +45,8 @@ void fill_normal_e4m3(std::span<uint8_t> bytes, Random random) {
   fill_from(table, bytes, random);
 }
 
-formats::MxBlock quantize_from_bf16(std::array<double, formats::kBlockSize> values, formats::ScaleRule rule) {
+ULPGATE_WIDE_LOOPS formats::MxBlock quantize_from_bf16(std::array<double, formats::kBlockSize> values,
+                                                       formats::ScaleRule rule) {
   round_each(formats::kBf16, values);
   formats::BlockValues floats{};
   for (size_t i = 0; i < floats.size(); ++i) floats[i] = static_cast<float>(values[i]);

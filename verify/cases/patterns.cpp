@@ -3,6 +3,8 @@
 #include <cmath>
 #include <limits>
 
+#include "reference/formats/wide.hpp"
+
 namespace ulpgate {
 namespace {
 
@@ -106,8 +108,8 @@ Block block_of(Pattern pattern, Random random, const ElementFormat& stored, cons
 }  // namespace
 
 // Most blocks are drawn for these two formats. Where their constants are known, nothing divides.
-[[gnu::flatten]] Block draw_block(Pattern pattern, Random random, const ElementFormat& stored,
-                                  const ElementFormat& target) {
+ULPGATE_WIDE_LOOPS Block draw_block(Pattern pattern, Random random, const ElementFormat& stored,
+                                    const ElementFormat& target) {
   if (&stored == &formats::kBf16 && &target == &formats::kE2m1)
     return block_of(pattern, random, formats::kBf16, formats::kE2m1);
   return block_of(pattern, random, stored, target);

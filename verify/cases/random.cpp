@@ -2,8 +2,10 @@
 
 #include <array>
 #include <bit>
+#include <cstring>
 
 #include "reference/formats/element.hpp"
+#include "reference/formats/wide.hpp"
 
 namespace ulpgate {
 namespace {
@@ -42,17 +44,32 @@ Quantiles make_quantiles() {
   return quantiles;
 }
 
-const Quantiles& normal_quantiles() {
+// Kept out of flattened callers, which would each get a copy of make_quantiles.
+[[gnu::noinline]] const Quantiles& normal_quantiles() {
   static const Quantiles quantiles = make_quantiles();
   return quantiles;
 }
 
-inline float normal_from(uint64_t drawn, const Quantiles& quantiles) {
-  // p, as an odd multiple of 2^-32. Its bits as a double index the table, and the rest interpolate.
-  const auto p = std::bit_cast<uint64_t>(static_cast<double>(drawn >> 32 | 1));
-  const uint64_t step = (p >> (52 - kStepBits)) - (uint64_t{1023} << kStepBits);
-  const float within = static_cast<float>(p >> (52 - kStepBits - 24) & 0xFFFFFF) * 0x1p-24F;
-  const float size = quantiles[step] + within * (quantiles[step + 1] - quantiles[step]);
+// p, as an odd multiple of 2^-32. Its first bits as a double index the table, and the rest interpolate.
+inline uint64_t tail_of(uint64_t drawn) {
+  constexpr double kOffset = 0x1p52;  // whose last bit is worth 1: AVX2 cannot convert 64-bit integers
+  return std::bit_cast<uint64_t>(std::bit_cast<double>(std::bit_cast<uint64_t>(kOffset) | drawn >> 32 | 1) - kOffset);
+}
+
+// The two quantiles that p lies between.
+using Segment = std::array<float, 2>;
+
+inline Segment segment_of(uint64_t drawn, const Quantiles& quantiles) {
+  Segment segment;
+  std::memcpy(&segment, &quantiles[(tail_of(drawn) >> (52 - kStepBits)) - (uint64_t{1023} << kStepBits)],
+              sizeof segment);
+  return segment;
+}
+
+inline float normal_from(uint64_t drawn, const Segment& segment) {
+  const uint64_t p = tail_of(drawn);
+  const float within = static_cast<float>(static_cast<int32_t>(p >> (52 - kStepBits - 24) & 0xFFFFFF)) * 0x1p-24F;
+  const float size = segment[0] + within * (segment[1] - segment[0]);
   return std::bit_cast<float>(std::bit_cast<uint32_t>(size) | static_cast<uint32_t>(drawn) << 31);
 }
 
@@ -68,11 +85,23 @@ std::vector<int64_t> Random::permutation(int64_t count) {
   return order;
 }
 
-float Random::normal() { return normal_from(bits(), normal_quantiles()); }
+float Random::normal() {
+  const uint64_t drawn = bits();
+  return normal_from(drawn, segment_of(drawn, normal_quantiles()));
+}
 
-void Random::fill_normal(std::span<double> values) {
+ULPGATE_WIDE_LOOPS void Random::fill_normal(std::span<double> values) {
   const Quantiles& quantiles = normal_quantiles();
-  for (double& value : values) value = normal_from(bits(), quantiles);
+  // Three loops, so that the two around the table's look-ups vectorize.
+  constexpr size_t kRun = 32;
+  for (; values.size() >= kRun; values = values.subspan(kRun)) {
+    std::array<uint64_t, kRun> drawn;
+    std::array<Segment, kRun> segments;
+    for (uint64_t& one : drawn) one = bits();
+    for (size_t i = 0; i < kRun; ++i) segments[i] = segment_of(drawn[i], quantiles);
+    for (size_t i = 0; i < kRun; ++i) values[i] = normal_from(drawn[i], segments[i]);
+  }
+  for (double& value : values) value = normal();
 }
 
 }  // namespace ulpgate

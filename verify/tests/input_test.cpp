@@ -118,6 +118,17 @@ TEST(Values, NormalHasTheMomentsAndTailOfTheNormal) {
   EXPECT_NEAR(beyond_three, 2700, 210);
 }
 
+TEST(Values, ARunOfNormalsIsThoseDrawnOneByOne) {
+  for (int count = 0; count < 100; ++count) {
+    Random in_a_run(count);
+    Random one_by_one(count);
+    std::vector<double> values(count);
+    in_a_run.fill_normal(values);
+    for (const double value : values) ASSERT_EQ(value, one_by_one.normal()) << count;
+    EXPECT_EQ(in_a_run.bits(), one_by_one.bits()) << count;
+  }
+}
+
 using CaseFiles = WithScratchFolder;
 
 TEST_F(CaseFiles, KeepTheCaseAndPassTheirOwnCheck) {

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <optional>
 
+#include "reference/formats/wide.hpp"
 #include "reference/mla/work_list.hpp"
 #include "verify/cases/families.hpp"
 #include "verify/cases/gaussian.hpp"
@@ -29,7 +30,7 @@ class RowSink {
     factor_ = fp8_gain;
   }
 
-  void store(int64_t row, const Row& values) const {
+  ULPGATE_WIDE_LOOPS void store(int64_t row, const Row& values) const {
     if (block_scales_ == nullptr) {
       const double top = largest(*info(items_.format()).element);
       Row scaled;
