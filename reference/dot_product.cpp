@@ -7,6 +7,7 @@
 #include <limits>
 #include <vector>
 
+#include "reference/formats/fp4_values.hpp"
 #include "reference/formats/wide.hpp"
 #include "reference/matrix.hpp"
 #include "reference/parallel.hpp"
@@ -67,7 +68,7 @@ struct alignas(32) CodePair {
 constexpr auto kCodePairs = [] {
   std::array<CodePair, 256> pairs{};
   for (uint32_t byte = 0; byte < pairs.size(); ++byte) {
-    pairs[byte].values = CodePair::Values{decode(formats::kE2m1, byte & 15), decode(formats::kE2m1, byte >> 4)};
+    pairs[byte].values = CodePair::Values{formats::kFp4Pairs[byte][0], formats::kFp4Pairs[byte][1]};
     for (const uint32_t code : {byte & 7, byte >> 4 & 7}) {
       if (code == 0) continue;
       const auto halves = static_cast<uint64_t>(2 * decode(formats::kE2m1, code));

@@ -4,17 +4,12 @@
 #include <bit>
 #include <cstring>
 
+#include "reference/formats/fp4_values.hpp"
 #include "reference/formats/runs.hpp"
 #include "reference/formats/wide.hpp"
 
 namespace ulpgate::formats {
 namespace {
-
-constexpr auto kFp4Values = [] {
-  std::array<double, 16> values{};
-  for (uint32_t code = 0; code < values.size(); ++code) values[code] = decode(kE2m1, code);
-  return values;
-}();
 
 // Compared as integers, NaN is above Inf, so it cannot be lost.
 float largest_magnitude(const BlockValues& values) {

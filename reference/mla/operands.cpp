@@ -4,6 +4,7 @@
 #include <array>
 #include <cmath>
 
+#include "reference/formats/fp4_values.hpp"
 #include "reference/formats/wide.hpp"
 #include "reference/unit_error.hpp"
 
@@ -13,20 +14,11 @@ namespace {
 using formats::kBlockSize;
 using formats::kPackedBlockBytes;
 
-template <size_t kCodes>
-constexpr std::array<double, kCodes> values_of(const formats::ElementFormat& format) {
-  std::array<double, kCodes> values{};
-  for (uint32_t code = 0; code < kCodes; ++code) values[code] = decode(format, code);
+constexpr auto kFp8Values = [] {
+  std::array<double, 256> values{};
+  for (uint32_t code = 0; code < values.size(); ++code) values[code] = decode(formats::kE4m3fn, code);
   return values;
-}
-
-constexpr auto kFp4Pairs = [] {
-  constexpr auto kValues = values_of<16>(formats::kE2m1);
-  std::array<std::array<double, 2>, 256> pairs{};
-  for (size_t byte = 0; byte < pairs.size(); ++byte) pairs[byte] = {kValues[byte & 15], kValues[byte >> 4]};
-  return pairs;
 }();
-constexpr auto kFp8Values = values_of<256>(formats::kE4m3fn);
 
 }  // namespace
 
@@ -52,7 +44,7 @@ ULPGATE_WIDE_LOOPS void RowSource::decode(int64_t row, std::span<double> values)
     for (size_t block = 0; block < values.size() / kBlockSize; ++block) {
       const double scale = formats::decode_scale(block_scales_->bytes()[row * block_scales_->columns() + block]);
       for (size_t i = block * kPackedBlockBytes; i < (block + 1) * kPackedBlockBytes; ++i) {
-        const auto [low, high] = kFp4Pairs[bytes[i]];
+        const auto [low, high] = formats::kFp4Pairs[bytes[i]];
         values[2 * i] = scale * low;
         values[2 * i + 1] = scale * high;
       }
