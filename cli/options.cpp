@@ -108,7 +108,7 @@ void add_fuzz_flags(CLI::App& command, Options& options, int64_t least_cases, co
               [&](int64_t value) { options.fuzz_cases = value; });
   add_integer(command, "--seed", 0, std::numeric_limits<int64_t>::max(), "The campaign's seed (default: 1)",
               [&](int64_t value) { options.seed = static_cast<uint64_t>(value); });
-  add_integer(command, "--workers", 1, 1024, "Workers that fuzz (default: up to 4 for each GPU, or one a thread)",
+  add_integer(command, "--workers", 1, 1024, "Workers that fuzz (default: up to 6 for each GPU, or one a thread)",
               [&](int64_t value) { options.workers = static_cast<int>(value); });
   command.add_option("--out", options.out, "For logs, and for shrunk failures in corpus/ (default: ulpgate-out)")
       ->type_name("DIR");

@@ -11,6 +11,7 @@
 #include "fuzz/interrupt.hpp"
 #include "fuzz/log_file.hpp"
 #include "fuzz/pipeline.hpp"
+#include "reference/parallel.hpp"
 #include "reference/text.hpp"
 #include "verify/io/files.hpp"
 
@@ -118,15 +119,30 @@ class Campaign {
     }
   }
 
+  WorkerDemand demand_of(const std::vector<Strand>& strands) const {
+    const Device& device = session_.device();
+    WorkerDemand demand{.device = device.name(), .threads = thread_count(), .workers = options_.workers};
+    if (!device.kind().backend.empty() && !device.is_simulated()) {
+      demand.gpus = device.name() == device.kind().name ? device.info().count : 1;
+      demand.gpu_bytes = static_cast<double>(device.info().memory_bytes);
+    }
+    for (const Strand& strand : strands) {
+      demand.cases +=
+          static_cast<double>(std::max<int64_t>(strand.end - strand.first, 0)) / static_cast<double>(strand.step);
+      demand.has_scripts = demand.has_scripts || strand.kernel->is_script();
+    }
+    return demand;
+  }
+
   void run_cases() {
     std::vector<Strand> strands;
     for (const Stream& stream : streams_) {
       const bool has_ended = is_interrupted() || session_.is_retired(*stream.kernel);
       strands.push_back({stream.kernel, stream.logged.next, has_ended ? 0 : stream.end, options_.shards});
     }
-    const PipelineOptions pipeline{options_.seed, options_.size, options_.seconds - seconds(), restored_cases_ == 0,
-                                   options_.workers};
-    run_pipeline(session_, strands, pipeline, [&](Checked checked) { return commit(std::move(checked)); });
+    const PipelineOptions pipeline{options_.seed, options_.size, options_.seconds - seconds(), restored_cases_ == 0};
+    run_pipeline(session_, strands, seat_workers(demand_of(strands)), pipeline,
+                 [&](Checked checked) { return commit(std::move(checked)); });
     write_progress();
     if (is_interrupted()) {
       session_.ledger().unfinished.emplace_back("a signal stopped the campaign; --resume goes on");

@@ -19,7 +19,7 @@ struct CampaignOptions {
   // This run takes the cases whose index is `shard` modulo `shards`.
   int64_t shard = 0;
   int64_t shards = 1;
-  int workers = 0;  // as in PipelineOptions
+  int workers = 0;  // as in WorkerDemand
 
   std::filesystem::path log_folder{};  // empty for no log
   bool resumes = false;

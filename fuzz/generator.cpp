@@ -14,7 +14,6 @@ namespace ulpgate {
 namespace {
 
 constexpr int kAttempts = 200;
-constexpr double kMostSpanBytes = 0x1p34;
 
 // What one case may cost, so that a campaign's time goes to many cases.
 struct Budget {
@@ -25,7 +24,7 @@ struct Budget {
     const TensorSpecs specs = subject.tensors();
     const double factor = subject.workload->fuzz_budget;
     return least_bytes(specs) <= factor * bytes && subject.flops() <= factor * flops &&
-           MemoryPlan::span_bytes(specs) <= kMostSpanBytes;
+           MemoryPlan::span_bytes(specs) <= kMostDrawnSpanBytes;
   }
 };
 

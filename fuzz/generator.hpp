@@ -9,6 +9,9 @@
 
 namespace ulpgate {
 
+// Of device memory, from a drawn case's first byte to its last.
+inline constexpr double kMostDrawnSpanBytes = 0x1p34;
+
 // After a change to the sizes: moves them to where they agree with one another, and derives the extents anew.
 void settle(Case& subject);
 

@@ -15,6 +15,7 @@
 #include "reference/parallel.hpp"
 #include "reference/serial_scope.hpp"
 #include "reference/text.hpp"
+#include "verify/device/memory_plan.hpp"
 #include "verify/io/memory.hpp"
 
 namespace ulpgate {
@@ -35,40 +36,11 @@ constexpr auto kMemoryKept = std::chrono::seconds(10);
 // With fewer helpers than this, the threads that feed devices also run models.
 constexpr int kEnoughHelpers = 3;
 
-// Most of a small case's time goes to staging and to messages, so a GPU serves several workers faster than one.
-int workers_for_each_gpu(const Device& device, int gpus, const std::vector<Strand>& strands) {
-  constexpr double kMost = 4;
-  constexpr double kThreadsForEach = 4;
-  constexpr double kDeviceBytesForEach = 18 * 0x1p30;  // the widest case that is drawn, and a context
-  constexpr double kCasesForEach = 250;                // to be worth its start
-  double cases = 0;
-  for (const Strand& strand : strands) {
-    cases += static_cast<double>(std::max<int64_t>(strand.end - strand.first, 0)) / static_cast<double>(strand.step);
-  }
-  const double most = std::min({kMost, thread_count() / kThreadsForEach / gpus, cases / kCasesForEach / gpus,
-                                static_cast<double>(device.info().memory_bytes) / kDeviceBytesForEach});
-  return std::max(static_cast<int>(most), 1);
-}
-
-// A device for each worker. The first is the session's own.
-std::vector<std::string> worker_devices(const Session& session, const std::vector<Strand>& strands, int wanted) {
-  const Device& device = session.device();
-  const bool is_gpu = !device.kind().backend.empty() && !device.is_simulated();
-  const int gpus = is_gpu && device.name() == device.kind().name ? device.info().count : 1;
-  int usual = is_gpu ? gpus * workers_for_each_gpu(device, gpus, strands) : thread_count();
-  // An interpreter is large and slow to start, and its libraries use all cores themselves.
-  if (std::ranges::any_of(strands, [](const Strand& strand) { return strand.kernel->is_script(); })) usual = gpus;
-  std::vector<std::string> names(wanted > 0 ? wanted : usual, device.name());
-  for (size_t i = 0; i < names.size(); ++i) {
-    if (i % gpus != 0) names[i] += ":" + std::to_string(i % gpus);
-  }
-  return names;
-}
-
 struct Job {
   int64_t number;  // its place in the order of commits
   Checked checked;
   double bytes = 0;
+  double span_bytes = 0;  // on the device
   std::unique_ptr<Trial> trial{};
   std::function<Verdict()> judge{};
   std::exception_ptr error{};
@@ -96,13 +68,13 @@ class Pipeline {
     for (const std::string& refusal : refusals_) session_.console().line("warning: a worker is left out: " + refusal);
   }
 
-  void run(const std::function<Next(Checked)>& commit) {
-    start_threads();
+  void run(const std::vector<WorkerSeat>& seats, const std::function<Next(Checked)>& commit) {
+    start_threads(seats);
     Lock lock(mutex_);
     while (!is_finished()) {
       if (!window_.empty() && window_.front().is_done) {
         commit_first(lock, commit);
-      } else if (!work(lock, &session_.device()) && !is_finished()) {
+      } else if (!work(lock, &session_.device(), seats.front().most_span_bytes) && !is_finished()) {
         for_feeders_.wait(lock);
       }
     }
@@ -111,14 +83,15 @@ class Pipeline {
  private:
   static bool has_cases(const Strand& strand) { return strand.first < strand.end; }
 
-  void start_threads() {
-    const std::vector<std::string> devices = worker_devices(session_, strands_, options_.workers);
-    const int workers = static_cast<int>(devices.size());
+  void start_threads(const std::vector<WorkerSeat>& seats) {
+    const int workers = static_cast<int>(seats.size());
     const int helpers = std::max(thread_count() - workers, 0);
     feeders_help_ = helpers < kEnoughHelpers;
     check_options_.simulation.threads = std::max(thread_count() / workers, 1);
-    for (int i = 1; i < workers; ++i) threads_.emplace_back([this, name = devices[i]] { serve(open(name).get()); });
-    for (int i = 0; i < helpers; ++i) threads_.emplace_back([this] { serve(nullptr); });
+    for (int i = 1; i < workers; ++i) {
+      threads_.emplace_back([this, seat = seats[i]] { serve(open(seat.device).get(), seat.most_span_bytes); });
+    }
+    for (int i = 0; i < helpers; ++i) threads_.emplace_back([this] { serve(nullptr, 0); });
   }
 
   // A worker dies with the thread that started it, so each thread opens its own.
@@ -130,19 +103,19 @@ class Pipeline {
     return nullptr;
   }
 
-  void serve(Device* device) {
+  void serve(Device* device, double most_span_bytes) {
     Lock lock(mutex_);
     while (!is_closed_) {
-      if (!work(lock, device)) (device != nullptr ? for_feeders_ : for_helpers_).wait(lock);
+      if (!work(lock, device, most_span_bytes)) (device != nullptr ? for_feeders_ : for_helpers_).wait(lock);
     }
   }
 
   // False if there is nothing to do now.
-  bool work(Lock& lock, Device* device) {
+  bool work(Lock& lock, Device* device, double most_span_bytes) {
     watch_clock();
     const bool helps = device == nullptr || feeders_help_;
-    if (device != nullptr && can_call()) {
-      call(lock, *ready_.extract(ready_.begin()).mapped(), *device);
+    if (Job* job = device != nullptr ? take_to_call(most_span_bytes) : nullptr) {
+      call(lock, *job, *device);
     } else if (helps && !called_.empty()) {
       judge(lock, *called_.extract(called_.begin()).mapped());
     } else if (helps && can_model()) {
@@ -185,9 +158,12 @@ class Pipeline {
     return modelled_ < std::min(drawn_, end_) && next_to_model().is_drawn && live_bytes_ <= most_live_bytes_;
   }
 
-  // What follows a failure waits for it, since it may end its strand.
-  bool can_call() const {
-    return !ready_.empty() && ready_.begin()->first < (failures_.empty() ? end_ : std::min(end_, *failures_.begin()));
+  // The first that fits, if any. What follows a failure waits for it, since it may end its strand.
+  Job* take_to_call(double most_span_bytes) {
+    const auto end = ready_.lower_bound(failures_.empty() ? end_ : std::min(end_, *failures_.begin()));
+    const auto found = std::find_if(ready_.begin(), end,
+                                    [&](const auto& ready) { return ready.second->span_bytes <= most_span_bytes; });
+    return found != end ? ready_.extract(found).mapped() : nullptr;
   }
 
   // An exception waits in its job, so that all earlier verdicts are committed first.
@@ -226,6 +202,7 @@ class Pipeline {
     unlocked(lock, job, [&] {
       job.checked.subject = case_at(kernel, job.checked.index);
       job.bytes = job.checked.subject.memory_bytes(2);
+      job.span_bytes = MemoryPlan::span_bytes(job.checked.subject.tensors());
     });
     job.is_drawn = true;
   }
@@ -336,10 +313,10 @@ class Pipeline {
 
 }  // namespace
 
-void run_pipeline(const Session& session, std::vector<Strand> strands, const PipelineOptions& options,
-                  const std::function<Next(Checked)>& commit) {
+void run_pipeline(const Session& session, std::vector<Strand> strands, const std::vector<WorkerSeat>& seats,
+                  const PipelineOptions& options, const std::function<Next(Checked)>& commit) {
   if (std::ranges::none_of(strands, [](const Strand& strand) { return strand.first < strand.end; })) return;
-  Pipeline(session, std::move(strands), options).run(commit);
+  Pipeline(session, std::move(strands), options).run(seats, commit);
 }
 
 }  // namespace ulpgate

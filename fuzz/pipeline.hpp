@@ -8,6 +8,7 @@
 #include <limits>
 #include <map>
 
+#include "fuzz/workers.hpp"
 #include "verify/session.hpp"
 
 namespace ulpgate {
@@ -25,7 +26,6 @@ struct PipelineOptions {
   double size = 1;
   double seconds = std::numeric_limits<double>::infinity();
   bool tries_each_strand = true;  // however short the time
-  int workers = 0;                // 0: a few for each GPU, or on the host and the simulator one for each thread
 };
 
 struct Checked {
@@ -40,8 +40,9 @@ struct Checked {
 
 enum class Next : uint8_t { kGoOn, kEndStrand, kEndAll };
 
-// The strands take turns, case by case. `commit` is called on this thread, and may use the session's device.
-void run_pipeline(const Session& session, std::vector<Strand> strands, const PipelineOptions& options,
-                  const std::function<Next(Checked)>& commit);
+// The strands take turns, case by case. `commit` is called on this thread, and may use the session's device,
+// which has the first seat.
+void run_pipeline(const Session& session, std::vector<Strand> strands, const std::vector<WorkerSeat>& seats,
+                  const PipelineOptions& options, const std::function<Next(Checked)>& commit);
 
 }  // namespace ulpgate
